@@ -1,0 +1,12 @@
+"""A fast CPU einsum with gradients, a small shape tuple, and shape inference."""
+
+from shapetools import _unbuilt  # noqa: F401
+
+# isort: split
+from shapetools._errors import ShapeError
+from shapetools._version import __version__
+
+__all__ = [
+    "ShapeError",
+    "__version__",
+]
