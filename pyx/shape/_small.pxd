@@ -14,7 +14,7 @@ cdef extern from "shapetools.h" nogil:
 
 
 cdef inline int64_t *values(const st_shape *shape) noexcept nogil:
-    return <int64_t *>(shape.heap if shape.capacity else &shape.local[0])
+    return shape.heap if shape.capacity else <int64_t *>shape.local
 
 
 cdef inline void push(st_shape *shape, int64_t value) noexcept nogil:
