@@ -35,7 +35,7 @@ def link_declarations() -> None:
     package.mkdir(parents=True, exist_ok=True)
     for stale in package.glob("*.pxd"):
         stale.unlink()
-    for declarations in SOURCES.glob("*/*.pxd"):
+    for declarations in [*SOURCES.glob("*/*.pxd"), Path("shapetools/__init__.pxd")]:
         (package / declarations.name).symlink_to(declarations.resolve())
 
 

@@ -4,9 +4,11 @@ from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
 from shapetools._errors import ShapeError
+from shapetools._shape import Shape
 from shapetools._version import __version__
 
 __all__ = [
+    "Shape",
     "ShapeError",
     "__version__",
 ]

@@ -1,16 +1,9 @@
 # The small-buffer list of int64 behind every shape, stride list and label list.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
-
-cdef extern from "shapetools.h" nogil:
-    enum: ST_SHAPE_INLINE_RANK
-
-    ctypedef struct st_shape:
-        int32_t ndim
-        int32_t capacity
-        int64_t local[8]
-        int64_t *heap
+# Other modules take the struct from here, with its helpers.
+from shapetools cimport ST_SHAPE_INLINE_RANK, st_shape  # no-cython-lint
 
 
 cdef inline int64_t *values(const st_shape *shape) noexcept nogil:

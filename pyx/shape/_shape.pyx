@@ -1,0 +1,312 @@
+# cython: binding=False, embedsignature=True, embedsignature.format=clinic
+"""`Shape`: an st_shape inside a Python object that behaves as a tuple of its extents.
+
+This file holds Python's protocols and the public methods; the work behind the methods is in `_geometry`,
+`_parser` and `_codecs`. A shape refers to no other object, so the garbage collector never sees it.
+`binding=False` makes the methods plain C methods, which the interpreter calls fastest.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_FORMAT, PyBUF_ND, PyBUF_STRIDES, PyBUF_WRITABLE
+from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE, PyObject, PyObject_RichCompare
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.stdint cimport int64_t
+
+from shapetools cimport ST_MAX_RANK, st_shape
+from shapetools._convert cimport as_extent, as_tuple, check_growth, clamped_index, fill
+from shapetools._extents cimport assign, clear, compare, first_negative, reserve, stable_hash, tuple_hash
+from shapetools._geometry cimport (
+    checked_product,
+    flatten_2d,
+    flatten_3d,
+    merge_extents,
+    product_between,
+    row_major_strides,
+)
+from shapetools._small cimport push, values
+
+from collections.abc import Sequence
+
+
+cdef extern from "Python.h":
+    ctypedef struct PyNumberMethods:
+        void *nb_multiply
+
+    ctypedef struct PySequenceMethods:
+        object (*sq_item)(object, Py_ssize_t)
+        object (*sq_repeat)(object, Py_ssize_t)
+
+    ctypedef struct PyTypeObject:
+        const char *tp_name
+        PyNumberMethods *tp_as_number
+        PySequenceMethods *tp_as_sequence
+        object (*tp_new)(PyTypeObject *, object, PyObject *)
+        object (*tp_vectorcall)(object, PyObject *const *, size_t, PyObject *)
+
+    Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
+    object PyVectorcall_Call(function, arguments, PyObject *keywords)
+
+
+@cython.final
+@cython.freelist(16)
+@cython.collection_type("sequence")
+cdef class Shape:
+    """An immutable sequence of int64 that stands in for a tuple.
+
+    `Shape(2, 3, 4)` and `Shape((2, 3, 4))` are the same. An unknown extent is -1, and None becomes it.
+    """
+
+    def __dealloc__(self):
+        clear(&self.extents)
+
+    # The tuple's protocols
+
+    def __len__(self):
+        return self.extents.ndim
+
+    def __getitem__(self, key):
+        if type(key) is slice:
+            return _slice(&self.extents, key)
+        cdef Py_ssize_t axis = clamped_index(key)
+        return _item(self, axis + self.extents.ndim if axis < 0 else axis)
+
+    def __iter__(self):
+        return iter(as_tuple(&self.extents))
+
+    def __reversed__(self):
+        return reversed(as_tuple(&self.extents))
+
+    def __contains__(self, value):
+        return value in as_tuple(&self.extents)
+
+    def count(self, value, /):
+        """The number of extents equal to `value`."""
+        return as_tuple(&self.extents).count(value)
+
+    def index(self, value, start=0, stop=ST_MAX_RANK, /):
+        """The first axis whose extent is `value`. Raises ValueError if there is none."""
+        return as_tuple(&self.extents).index(value, start, stop)
+
+    def __hash__(self):
+        if sizeof(Py_hash_t) != sizeof(int64_t):
+            return hash(as_tuple(&self.extents))
+        # Threads that race here store the same value.
+        if not self.cached_hash:
+            self.cached_hash = tuple_hash(&self.extents)
+        return self.cached_hash
+
+    def __richcmp__(self, other, int op):
+        if type(other) is Shape:
+            return _satisfies(compare(&self.extents, &(<Shape>other).extents), op)
+        if isinstance(other, tuple):
+            return PyObject_RichCompare(as_tuple(&self.extents), other, op)
+        return NotImplemented
+
+    def __add__(self, other):
+        return _concatenate(self, other)
+
+    def __radd__(self, other):
+        return _concatenate(other, self)
+
+    def __mul__(self, count):
+        return _repeat(self, clamped_index(count))
+
+    def __rmul__(self, count):
+        return _repeat(self, clamped_index(count))
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        if flags & PyBUF_WRITABLE:
+            raise BufferError("a Shape is read-only")
+        view.obj = self
+        view.buf = values(&self.extents)
+        view.readonly = True
+        view.ndim = 1
+        view.itemsize = sizeof(int64_t)
+        view.len = self.extents.ndim * sizeof(int64_t)
+        view.format = <char *>"q" if flags & PyBUF_FORMAT else NULL
+        # The rank is an int32, so the view's spare field holds it at the width that `shape` must have.
+        view.internal = <void *><Py_ssize_t>self.extents.ndim
+        view.shape = <Py_ssize_t *>&view.internal if flags & PyBUF_ND else NULL
+        view.strides = &view.itemsize if flags & PyBUF_STRIDES == PyBUF_STRIDES else NULL
+        view.suboffsets = NULL
+
+    def __reduce__(self):
+        return Shape, as_tuple(&self.extents)
+
+    def __copy__(self):
+        return self
+
+    def __deepcopy__(self, memo, /):
+        return self
+
+    def __sizeof__(self):
+        return sizeof(Shape) + self.extents.capacity * sizeof(int64_t)
+
+    # Geometry
+
+    @property
+    def ndim(self):
+        """The number of axes."""
+        return self.extents.ndim
+
+    @property
+    def is_known(self):
+        """Whether no extent is negative."""
+        return first_negative(&self.extents, 0) < 0
+
+    @property
+    def size(self):
+        """The number of elements."""
+        return checked_product(&self.extents, 0, self.extents.ndim)
+
+    def prod(self, start=0, stop=None):
+        """The product of the extents from `start` up to `stop`. Negative bounds count from the end."""
+        return product_between(&self.extents, start, stop)
+
+    def flat_2d(self):
+        """The shape with all axes but the last joined into one."""
+        cdef Shape flat = new_shape(2)
+        flatten_2d(&flat.extents, &self.extents)
+        return flat
+
+    def flat_3d(self, first, last=None):
+        """The products before axis `first`, from it through axis `last` (or of it alone), and after."""
+        cdef Shape flat = new_shape(3)
+        flatten_3d(&flat.extents, &self.extents, first, last)
+        return flat
+
+    def strides(self, itemsize=1):
+        """The strides of a row-major array: in elements, or in bytes given `itemsize`."""
+        cdef Shape strides = new_shape(0)
+        row_major_strides(&strides.extents, &self.extents, itemsize)
+        return strides
+
+    def merge(self, other):
+        """The shape that has the known extents of both. None, an unknown rank, adds nothing."""
+        if other is None:
+            return self
+        cdef Shape merged = new_shape(0), theirs = as_shape(other)
+        merge_extents(&merged.extents, &self.extents, &theirs.extents)
+        return merged
+
+    # Text, bytes and hashes
+
+    def __str__(self):
+        return str(as_tuple(&self.extents))
+
+    def __repr__(self):
+        return f"Shape({', '.join(map(str, self))})"
+
+    def stable_hash(self):
+        """MXNet's hash: 64 bits, the same in every process, on every platform and in every release."""
+        return stable_hash(&self.extents)
+
+
+cdef Shape new_shape(Py_ssize_t capacity):
+    cdef Shape shape = Shape.__new__(Shape)
+    check_growth(reserve(&shape.extents, capacity))
+    return shape
+
+
+cdef Shape shape_from_values(const int64_t *extents, Py_ssize_t ndim):
+    cdef Shape shape = Shape.__new__(Shape)
+    check_growth(assign(&shape.extents, extents, ndim))
+    return shape
+
+
+cdef Shape as_shape(source):
+    if type(source) is Shape:
+        return <Shape>source
+    cdef Shape shape = Shape.__new__(Shape)
+    fill(&shape.extents, source)
+    return shape
+
+
+cdef int _push_all(Shape shape, const st_shape *more) except -1:
+    cdef int axis
+    check_growth(reserve(&shape.extents, shape.extents.ndim + more.ndim))
+    for axis in range(more.ndim):
+        push(&shape.extents, values(more)[axis])
+    return 0
+
+
+cdef object _item(self, Py_ssize_t axis):
+    cdef const st_shape *shape = &(<Shape>self).extents
+    if not 0 <= axis < shape.ndim:
+        raise IndexError(f"index out of range for a shape of rank {shape.ndim}")
+    return values(shape)[axis]
+
+
+cdef Shape _slice(const st_shape *shape, key):
+    cdef Py_ssize_t start, stop, step, at
+    PySlice_Unpack(key, &start, &stop, &step)
+    cdef Py_ssize_t count = PySlice_AdjustIndices(shape.ndim, &start, &stop, step)
+    cdef Shape part = new_shape(count)
+    for at in range(count):
+        push(&part.extents, values(shape)[start + at * step])
+    return part
+
+
+cdef object _concatenate(left, right):
+    """A Shape if every item is an extent, and otherwise the tuple that two tuples would give."""
+    if not (isinstance(left, (Shape, tuple)) and isinstance(right, (Shape, tuple))):
+        return NotImplemented
+    cdef Shape head, tail
+    try:
+        head, tail = as_shape(left), as_shape(right)
+    except TypeError:
+        return (*left, *right)
+    cdef Shape joined = new_shape(head.extents.ndim + tail.extents.ndim)
+    _push_all(joined, &head.extents)
+    _push_all(joined, &tail.extents)
+    return joined
+
+
+cdef object _repeat(self, Py_ssize_t count):
+    cdef Shape shape = <Shape>self
+    # Any higher count has the same outcome, and could overflow.
+    count = min(max(count, 0), ST_MAX_RANK + 1) if shape.extents.ndim else 0
+    cdef Shape repeated = new_shape(min(<int64_t>count * shape.extents.ndim, ST_MAX_RANK + 1))
+    for _ in range(count):
+        _push_all(repeated, &shape.extents)
+    return repeated
+
+
+cdef inline bint _satisfies(int order, int op) noexcept:
+    if order == 0:
+        return op in (Py_EQ, Py_LE, Py_GE)
+    return op in (Py_NE, Py_LT, Py_LE) if order < 0 else op in (Py_NE, Py_GT, Py_GE)
+
+
+cdef object _construct(cls, PyObject *const *arguments, size_t flagged_count, PyObject *keywords):
+    cdef Py_ssize_t at, count = PyVectorcall_NARGS(flagged_count)
+    if keywords and len(<object>keywords):
+        raise TypeError("Shape() takes no keyword arguments")
+    if count == 1:
+        return as_shape(<object>arguments[0])
+    cdef Shape shape = new_shape(count)
+    for at in range(count):
+        push(&shape.extents, as_extent(<object>arguments[at]))
+    return shape
+
+
+cdef object _new(PyTypeObject *cls, arguments, PyObject *keywords):
+    return PyVectorcall_Call(<object>cls, arguments, keywords)
+
+
+cdef void _fill_slots(PyTypeObject *slots) noexcept:
+    """What a cdef class cannot declare."""
+    # Pickles name the class, and must not depend on which private module holds it.
+    slots.tp_name = "shapetools.Shape"
+    # `__cinit__(self, *extents)` would pack its arguments in a tuple, which doubles the cost of a call.
+    slots.tp_vectorcall = _construct
+    slots.tp_new = _new
+    # C callers have already added the length to a negative index; `__getitem__` would add it again.
+    slots.tp_as_sequence.sq_item = _item
+    # NumPy repeats a sequence in `np.int64(2) * shape`, but multiplies the items of a number-like type.
+    slots.tp_as_sequence.sq_repeat = _repeat
+    slots.tp_as_number.nb_multiply = NULL
+
+
+_fill_slots(<PyTypeObject *>Shape)
+Sequence.register(Shape)
