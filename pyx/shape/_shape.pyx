@@ -2,7 +2,7 @@
 """`Shape`: an st_shape inside a Python object that behaves as a tuple of its extents.
 
 This file holds Python's protocols and the public methods; the work behind the methods is in `_geometry`,
-`_parser` and `_codecs`. A shape refers to no other object, so the garbage collector never sees it.
+`_shape_text` and `_shape_bytes`. A shape refers to no other object, so the garbage collector never sees it.
 `binding=False` makes the methods plain C methods, which the interpreter calls fastest.
 """
 
@@ -23,6 +23,8 @@ from shapetools._geometry cimport (
     product_between,
     row_major_strides,
 )
+from shapetools._shape_bytes cimport decode, encode, read_record, write_record
+from shapetools._shape_text cimport format_shape, join_extents, read_json, read_text
 from shapetools._small cimport push, values
 
 from collections.abc import Sequence
@@ -189,13 +191,61 @@ cdef class Shape:
         merge_extents(&merged.extents, &self.extents, &theirs.extents)
         return merged
 
-    # Text, bytes and hashes
+    # Text
+
+    @staticmethod
+    def parse(text, *, optional=False):
+        """Read one shape from `str` or UTF-8 `bytes`, as any of the usual programs prints it.
+
+        Text that means an unknown rank gives None if `optional`. That text otherwise, and any text that is
+        not exactly one concrete shape, raises ShapeError with the position and the cause.
+        """
+        cdef Shape shape = Shape.__new__(Shape)
+        return shape if read_text(&shape.extents, text, optional) else None
+
+    def __format__(self, spec, /):
+        return format_shape(&self.extents, str(spec))
 
     def __str__(self):
-        return str(as_tuple(&self.extents))
+        return format_shape(&self.extents, "")
 
     def __repr__(self):
-        return f"Shape({', '.join(map(str, self))})"
+        return f"Shape({join_extents(&self.extents, ', ')})"
+
+    # Stored forms
+
+    def to_bytes(self, dtype="int64"):
+        """MXNet's record: an int32 rank, then each extent as `dtype`, all little-endian."""
+        return encode(&self.extents, dtype)
+
+    @staticmethod
+    def from_bytes(data, dtype="int64"):
+        """The shape in `data`, which must be exactly one record of `to_bytes`."""
+        cdef Shape shape = Shape.__new__(Shape)
+        decode(&shape.extents, data, dtype)
+        return shape
+
+    def write(self, file, dtype="int64"):
+        """Write the record of `to_bytes` to a binary file."""
+        write_record(&self.extents, file, dtype)
+
+    @staticmethod
+    def read(file, dtype="int64"):
+        """Read one record from a binary file, and nothing past it."""
+        cdef Shape shape = Shape.__new__(Shape)
+        read_record(&shape.extents, file, dtype)
+        return shape
+
+    def to_json(self):
+        """A JSON array of the extents."""
+        return f"[{join_extents(&self.extents, ', ')}]"
+
+    @staticmethod
+    def from_json(text):
+        """The shape in a JSON array of integers, where null is an unknown extent."""
+        cdef Shape shape = Shape.__new__(Shape)
+        read_json(&shape.extents, text)
+        return shape
 
     def stable_hash(self):
         """MXNet's hash: 64 bits, the same in every process, on every platform and in every release."""
