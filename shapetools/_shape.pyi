@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, final, overload
 
@@ -8,6 +9,8 @@ _Text: TypeAlias = str | bytes | bytearray
 _Extent: TypeAlias = SupportsIndex | None
 _Ordered: TypeAlias = Shape | tuple[Any, ...]
 _Item = TypeVar("_Item")
+
+__pyx_capi__: dict[str, object]
 
 @final
 class Shape(Sequence[int]):
@@ -41,7 +44,8 @@ class Shape(Sequence[int]):
     def __radd__(self, other: tuple[_Item, ...], /) -> tuple[int | _Item, ...]: ...
     def __mul__(self, count: SupportsIndex, /) -> Shape: ...
     def __rmul__(self, count: SupportsIndex, /) -> Shape: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
     def __copy__(self) -> Shape: ...
     def __deepcopy__(self, memo: object, /) -> Shape: ...
     @property

@@ -99,9 +99,10 @@ cdef inline bint add_extent(Scanner *scanner, int64_t extent) noexcept nogil:
 
 
 cdef inline bint _read_integer(Scanner *scanner) noexcept nogil:
+    """The cursor is at a digit or a sign."""
     cdef size_t start = scanner.at
-    cdef bint is_negative = peek(scanner) == c"-"
-    cdef size_t first = start + (peek(scanner) in b"+-"), at = first
+    cdef bint is_negative = scanner.text[start] == c"-"
+    cdef size_t first = start + (not is_digit(scanner.text[start])), at = first
     cdef uint64_t magnitude = 0
     while is_digit(byte_at(scanner, at)):
         magnitude = 10 * magnitude + (scanner.text[at] - c"0")
@@ -138,6 +139,8 @@ cdef inline bint read_extent(Scanner *scanner) noexcept nogil:
     cdef int character = upcoming(scanner)
     cdef size_t start = scanner.at
     cdef Word name
+    if is_digit(character):
+        return _read_integer(scanner)
     if is_letter(character):
         name = unqualified(read_word(scanner))
         if _is_extent_wrapper(name) and accept(scanner, c"("):

@@ -39,8 +39,10 @@ cdef inline void clear(st_shape *shape) noexcept nogil:
 
 cdef inline st_status reserve(st_shape *shape, Py_ssize_t ndim) noexcept nogil:
     """Make room for `ndim` extents, keeping those that are there."""
-    if 0 <= ndim <= room(shape):
-        return ST_OK
+    return ST_OK if 0 <= ndim <= room(shape) else _spill(shape, ndim)
+
+
+cdef inline st_status _spill(st_shape *shape, Py_ssize_t ndim) noexcept nogil:
     if not 0 <= ndim <= ST_MAX_RANK:
         return ST_BAD_RANK
     # Doubling keeps a run of appends linear.
@@ -99,15 +101,15 @@ cdef inline st_status product(const st_shape *shape, Py_ssize_t start, Py_ssize_
     if not 0 <= start <= stop <= shape.ndim:
         return ST_BAD_AXIS
     cdef const int64_t *extents = values(shape)
-    cdef int64_t total = 1
-    cdef bint overflowed = False, empty = False
+    cdef int64_t total = 1, least = 1
+    cdef bint overflowed = False
     cdef Py_ssize_t axis
     for axis in range(start, stop):
-        if extents[axis] < 0:
-            return ST_NOT_KNOWN
-        empty |= extents[axis] == 0
+        least = min(least, extents[axis])
         overflowed |= multiply_overflows(total, extents[axis], &total)
-    if overflowed and not empty:
+    if least < 0:
+        return ST_NOT_KNOWN
+    if overflowed and least > 0:
         return ST_OVERFLOW
     result[0] = total
     return ST_OK

@@ -6,9 +6,9 @@ A function that makes a shape fills an empty one that its caller owns, so an exc
 from cpython.number cimport PyNumber_Index
 from libc.stdint cimport INT64_MAX, int64_t
 
-from shapetools cimport ST_OK, ST_OVERFLOW, ST_UNKNOWN_EXTENT, st_shape, st_status
+from shapetools cimport ST_OVERFLOW, ST_UNKNOWN_EXTENT, st_shape, st_status
 from shapetools._convert cimport as_tuple, check_growth, clamped_index
-from shapetools._extents cimport first_negative, multiply_overflows, product, reserve
+from shapetools._extents cimport first_negative, multiply_overflows, reserve
 from shapetools._small cimport push, values
 
 from shapetools._errors import ShapeError
@@ -35,15 +35,10 @@ cdef Py_ssize_t _position(const st_shape *shape, axis, Py_ssize_t highest) excep
     return position
 
 
-cdef int64_t checked_product(const st_shape *shape, Py_ssize_t start, Py_ssize_t stop) except -1:
-    """For 0 <= start <= stop <= ndim."""
-    cdef int64_t total = 0
-    cdef st_status status = product(shape, start, stop, &total)
-    if status == ST_OK:
-        return total
+cdef object product_error(const st_shape *shape, Py_ssize_t start, Py_ssize_t stop, st_status status):
     if status == ST_OVERFLOW:
-        raise ShapeError(f"the product of axes {start} to {stop - 1} of shape {_show(shape)} overflows int64")
-    raise _not_known(shape, first_negative(shape, start))
+        return ShapeError(f"the product of axes {start} to {stop - 1} of {_show(shape)} overflows int64")
+    return _not_known(shape, first_negative(shape, start))
 
 
 cdef int64_t product_between(const st_shape *shape, start, stop) except -1:

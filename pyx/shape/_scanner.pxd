@@ -110,7 +110,9 @@ cdef inline int skip_blanks(Scanner *scanner) noexcept nogil:
         character = peek(scanner)
         if c" " < character < 0x80 or character == END:
             return passed
-        if character in (c"\n", c"\r", 0x85, 0x2028, 0x2029):
+        if character == c" ":
+            passed |= PASSED_SPACE
+        elif character in (c"\n", c"\r", 0x85, 0x2028, 0x2029):
             passed |= PASSED_SPACE | PASSED_NEWLINE
         elif Py_UNICODE_ISSPACE(character):
             passed |= PASSED_SPACE
@@ -121,6 +123,9 @@ cdef inline int skip_blanks(Scanner *scanner) noexcept nogil:
 
 cdef inline int upcoming(Scanner *scanner) noexcept nogil:
     """Skip blanks, then peek."""
+    cdef int character = byte_at(scanner, scanner.at)
+    if c" " < character < 0x80:
+        return character
     skip_blanks(scanner)
     return peek(scanner)
 

@@ -1,9 +1,11 @@
-# cython: binding=False, embedsignature=True, embedsignature.format=clinic
+# cython: autotestdict=False, binding=False, embedsignature=True, embedsignature.format=clinic
 """`Shape`: an st_shape inside a Python object that behaves as a tuple of its extents.
 
 This file holds Python's protocols and the public methods; the work behind the methods is in `_geometry`,
 `_shape_text` and `_shape_bytes`. A shape refers to no other object, so the garbage collector never sees it.
-`binding=False` makes the methods plain C methods, which the interpreter calls fastest.
+
+At this size the cost of a call is mostly Cython's own wrapping. So `binding=False` makes the methods plain C
+methods, and creation and destruction are set as type slots, at the end of the file.
 """
 
 cimport cython
@@ -12,8 +14,16 @@ from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE, PyObject, 
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.stdint cimport int64_t
 
-from shapetools cimport ST_MAX_RANK, st_shape
-from shapetools._convert cimport as_extent, as_tuple, check_growth, clamped_index, fill
+from shapetools cimport ST_MAX_RANK, st_shape, st_shape_init
+from shapetools._convert cimport (
+    as_tuple,
+    check_growth,
+    clamped_index,
+    fill,
+    fill_from_array,
+    is_small_int,
+    small_int,
+)
 from shapetools._extents cimport assign, clear, compare, first_negative, reserve, stable_hash, tuple_hash
 from shapetools._geometry cimport (
     checked_product,
@@ -40,26 +50,25 @@ cdef extern from "Python.h":
 
     ctypedef struct PyTypeObject:
         const char *tp_name
+        void (*tp_dealloc)(PyObject *) noexcept
         PyNumberMethods *tp_as_number
         PySequenceMethods *tp_as_sequence
         object (*tp_new)(PyTypeObject *, object, PyObject *)
         object (*tp_vectorcall)(object, PyObject *const *, size_t, PyObject *)
 
+    object _PyObject_New(PyTypeObject *cls)
+    void PyObject_Free(void *memory)
     Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
     object PyVectorcall_Call(function, arguments, PyObject *keywords)
 
 
 @cython.final
-@cython.freelist(16)
 @cython.collection_type("sequence")
 cdef class Shape:
     """An immutable sequence of int64 that stands in for a tuple.
 
     `Shape(2, 3, 4)` and `Shape((2, 3, 4))` are the same. An unknown extent is -1, and None becomes it.
     """
-
-    def __dealloc__(self):
-        clear(&self.extents)
 
     # The tuple's protocols
 
@@ -68,7 +77,7 @@ cdef class Shape:
 
     def __getitem__(self, key):
         if type(key) is slice:
-            return _slice(&self.extents, key)
+            return _slice(&self.extents, <slice>key)
         cdef Py_ssize_t axis = clamped_index(key)
         return _item(self, axis + self.extents.ndim if axis < 0 else axis)
 
@@ -100,6 +109,8 @@ cdef class Shape:
     def __richcmp__(self, other, int op):
         if type(other) is Shape:
             return _satisfies(compare(&self.extents, &(<Shape>other).extents), op)
+        if type(other) is tuple and _equals_small_ints(&self.extents, <tuple>other):
+            return _satisfies(0, op)
         if isinstance(other, tuple):
             return PyObject_RichCompare(as_tuple(&self.extents), other, op)
         return NotImplemented
@@ -200,7 +211,7 @@ cdef class Shape:
         Text that means an unknown rank gives None if `optional`. That text otherwise, and any text that is
         not exactly one concrete shape, raises ShapeError with the position and the cause.
         """
-        cdef Shape shape = Shape.__new__(Shape)
+        cdef Shape shape = _empty_shape()
         return shape if read_text(&shape.extents, text, optional) else None
 
     def __format__(self, spec, /):
@@ -221,7 +232,7 @@ cdef class Shape:
     @staticmethod
     def from_bytes(data, dtype="int64"):
         """The shape in `data`, which must be exactly one record of `to_bytes`."""
-        cdef Shape shape = Shape.__new__(Shape)
+        cdef Shape shape = _empty_shape()
         decode(&shape.extents, data, dtype)
         return shape
 
@@ -232,7 +243,7 @@ cdef class Shape:
     @staticmethod
     def read(file, dtype="int64"):
         """Read one record from a binary file, and nothing past it."""
-        cdef Shape shape = Shape.__new__(Shape)
+        cdef Shape shape = _empty_shape()
         read_record(&shape.extents, file, dtype)
         return shape
 
@@ -243,7 +254,7 @@ cdef class Shape:
     @staticmethod
     def from_json(text):
         """The shape in a JSON array of integers, where null is an unknown extent."""
-        cdef Shape shape = Shape.__new__(Shape)
+        cdef Shape shape = _empty_shape()
         read_json(&shape.extents, text)
         return shape
 
@@ -252,14 +263,22 @@ cdef class Shape:
         return stable_hash(&self.extents)
 
 
+cdef inline Shape _empty_shape():
+    """Cython's allocation would also zero the extents, which costs as much as filling them."""
+    cdef Shape shape = <Shape>_PyObject_New(<PyTypeObject *>Shape)
+    st_shape_init(&shape.extents)
+    shape.cached_hash = 0
+    return shape
+
+
 cdef Shape new_shape(Py_ssize_t capacity):
-    cdef Shape shape = Shape.__new__(Shape)
+    cdef Shape shape = _empty_shape()
     check_growth(reserve(&shape.extents, capacity))
     return shape
 
 
 cdef Shape shape_from_values(const int64_t *extents, Py_ssize_t ndim):
-    cdef Shape shape = Shape.__new__(Shape)
+    cdef Shape shape = _empty_shape()
     check_growth(assign(&shape.extents, extents, ndim))
     return shape
 
@@ -267,7 +286,7 @@ cdef Shape shape_from_values(const int64_t *extents, Py_ssize_t ndim):
 cdef Shape as_shape(source):
     if type(source) is Shape:
         return <Shape>source
-    cdef Shape shape = Shape.__new__(Shape)
+    cdef Shape shape = _empty_shape()
     fill(&shape.extents, source)
     return shape
 
@@ -287,13 +306,20 @@ cdef object _item(self, Py_ssize_t axis):
     return values(shape)[axis]
 
 
-cdef Shape _slice(const st_shape *shape, key):
-    cdef Py_ssize_t start, stop, step, at
-    PySlice_Unpack(key, &start, &stop, &step)
+cdef Shape _slice(const st_shape *shape, slice key):
+    cdef Py_ssize_t start, stop, step = 1, at
+    if key.step is None:  # the usual case, without three calls into Python
+        start = 0 if key.start is None else clamped_index(key.start)
+        stop = shape.ndim if key.stop is None else clamped_index(key.stop)
+    else:
+        PySlice_Unpack(key, &start, &stop, &step)
     cdef Py_ssize_t count = PySlice_AdjustIndices(shape.ndim, &start, &stop, step)
     cdef Shape part = new_shape(count)
+    cdef const int64_t *source = values(shape)
+    cdef int64_t *target = values(&part.extents)
     for at in range(count):
-        push(&part.extents, values(shape)[start + at * step])
+        target[at] = source[start + at * step]
+    part.extents.ndim = <int>count
     return part
 
 
@@ -322,6 +348,17 @@ cdef object _repeat(self, Py_ssize_t count):
     return repeated
 
 
+cdef bint _equals_small_ints(const st_shape *shape, tuple items) noexcept:
+    """Spares the usual `shape == (2, 3)` from building a tuple."""
+    cdef int axis
+    if len(items) != shape.ndim:
+        return False
+    for axis in range(shape.ndim):
+        if not is_small_int(items[axis]) or small_int(items[axis]) != values(shape)[axis]:
+            return False
+    return True
+
+
 cdef inline bint _satisfies(int order, int op) noexcept:
     if order == 0:
         return op in (Py_EQ, Py_LE, Py_GE)
@@ -329,19 +366,23 @@ cdef inline bint _satisfies(int order, int op) noexcept:
 
 
 cdef object _construct(cls, PyObject *const *arguments, size_t flagged_count, PyObject *keywords):
-    cdef Py_ssize_t at, count = PyVectorcall_NARGS(flagged_count)
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
     if keywords and len(<object>keywords):
         raise TypeError("Shape() takes no keyword arguments")
     if count == 1:
         return as_shape(<object>arguments[0])
-    cdef Shape shape = new_shape(count)
-    for at in range(count):
-        push(&shape.extents, as_extent(<object>arguments[at]))
+    cdef Shape shape = _empty_shape()
+    fill_from_array(&shape.extents, arguments, count)
     return shape
 
 
 cdef object _new(PyTypeObject *cls, arguments, PyObject *keywords):
     return PyVectorcall_Call(<object>cls, arguments, keywords)
+
+
+cdef void _destroy(PyObject *shape) noexcept:
+    clear(&(<Shape>shape).extents)
+    PyObject_Free(shape)
 
 
 cdef void _fill_slots(PyTypeObject *slots) noexcept:
@@ -351,6 +392,8 @@ cdef void _fill_slots(PyTypeObject *slots) noexcept:
     # `__cinit__(self, *extents)` would pack its arguments in a tuple, which doubles the cost of a call.
     slots.tp_vectorcall = _construct
     slots.tp_new = _new
+    # `__dealloc__` would save and restore the pending exception every time.
+    slots.tp_dealloc = _destroy
     # C callers have already added the length to a negative index; `__getitem__` would add it again.
     slots.tp_as_sequence.sq_item = _item
     # NumPy repeats a sequence in `np.int64(2) * shape`, but multiplies the items of a number-like type.
