@@ -4,6 +4,7 @@ from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
 from shapetools._errors import ShapeError
+from shapetools._include import get_include
 from shapetools._shape import Shape
 from shapetools._version import __version__
 
@@ -11,4 +12,5 @@ __all__ = [
     "Shape",
     "ShapeError",
     "__version__",
+    "get_include",
 ]
