@@ -56,7 +56,7 @@ def test_construction(arguments, expected):
 
 
 @pytest.mark.parametrize(
-    "source", [2.0, (2, 3.0), "23", "", b"\x02", True, (np.True_,), {2, 3}, {2: 3}, [(2, 3)], np.ones(2)]
+    "source", [2.0, (2, 3.0), "23", "", b"\x02", True, (2, True), {2, 3}, {2: 3}, [(2, 3)], np.ones(2)]
 )
 def test_what_is_not_a_run_of_integers_is_refused(source):
     with pytest.raises(TypeError):
@@ -192,6 +192,11 @@ def test_it_is_a_sequence_to_match():
             assert (batch, rest) == (8, [3, 4])
         case _:
             pytest.fail("a shape did not match a sequence pattern")
+
+
+def test_its_readers_can_be_sent_to_a_process_pool():
+    for reader in [Shape.parse, Shape.from_bytes, Shape.from_json, Shape.read]:
+        assert pickle.loads(pickle.dumps(reader)) is reader
 
 
 def test_pickle_and_copy():

@@ -23,7 +23,13 @@ SPELLINGS = {
     (3,): [
         *["3", "+3", "3L", "3,", "(3)", "[3 L]", "shape=3", "Shape(3)", "Tensor[(3), float32]", "pred[3]"],
         *["tensor<3xcomplex<f64>>", "memref<3xvector<4xf32>>", "tensor<3x!quant.uniform<i8:f32, 0.5>>"],
-        *["tensor<3xindex>", "tensor<3xf8E4M3FN>", "--shapes=lengths:3", "%onnx::Conv_1[INT64, 3]"],
+        *[
+            "tensor<3xindex>",
+            "key<fry>[3]",
+            "tensor<3xf8E4M3FN>",
+            "--shapes=lengths:3",
+            "%onnx::Conv_1[INT64, 3]",
+        ],
         "<tf.Tensor: shape=(3,), dtype=float32, numpy=array([1., 2., 3.], dtype=float32)>",
     ],
     (2, 3): [
@@ -89,7 +95,7 @@ REFUSALS = {
         *["(2,3) §(4,)", "(2x3 and §4x5)", "(§f32[3,2]{1,0}, f32[])", "(§(2, 3), (4,))", "[(2, 3)§, (4,)]"],
         *["a:1x3§,b:1x4", "2x3§ 4x5", "2, 3§\t4, 5", "2, 3\n§4, 5", "3\r\n§4", "float[2]§[3]", "(3,4)§x"],
         *["Foo(shape=(2,), §shape=(3,))", "64 1 28 28 §(50176)", "a=(2, 3), §b=(4,)", "array([§[2, 3]])"],
-        *["§tf.Tensor([2 3], shape=(2,), dtype=int32)", "ShapedArray(f32[2],§ f32[3])"],
+        *["§tf.Tensor([2 3], shape=(2,), dtype=int32)", "ShapedArray(f32[2],§ f32[3])", "Shape([2]§, [3])"],
         "§<tf.Tensor: shape=(2,), dtype=int32, numpy=array([2, 3], dtype=int32)>",
     ],
     "float": ["(§3.0, 4)", "§1.10", "§1e3", "(2, §3.)", "(§.5,)", "[§1E+3]", "(§nan,)", "array([§2., 3.])"],

@@ -86,7 +86,9 @@ cdef inline bint fail_unexpected(Scanner *scanner) noexcept nogil:
 
 
 cdef inline bint expect(Scanner *scanner, int character) noexcept nogil:
-    return accept(scanner, character) or fail_unexpected(scanner)
+    if accept(scanner, character):
+        return True
+    return fail_second_shape(scanner, scanner.at) if peek(scanner) == c"," else fail_unexpected(scanner)
 
 
 cdef inline bint add_extent(Scanner *scanner, int64_t extent) noexcept nogil:

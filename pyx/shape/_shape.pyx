@@ -5,7 +5,8 @@ This file holds Python's protocols and the public methods; the work behind the m
 `_shape_text` and `_shape_bytes`. A shape refers to no other object, so the garbage collector never sees it.
 
 At this size the cost of a call is mostly Cython's own wrapping. So `binding=False` makes the methods plain C
-methods, and creation and destruction are set as type slots, at the end of the file.
+methods (but not the static ones, which would then not pickle for a process pool), and creation and
+destruction are set as type slots, at the end of the file.
 """
 
 cimport cython
@@ -94,7 +95,7 @@ cdef class Shape:
         """The number of extents equal to `value`."""
         return as_tuple(&self.extents).count(value)
 
-    def index(self, value, start=0, stop=ST_MAX_RANK, /):
+    def index(self, value, start=0, stop=65536, /):
         """The first axis whose extent is `value`. Raises ValueError if there is none."""
         return as_tuple(&self.extents).index(value, start, stop)
 
@@ -205,6 +206,7 @@ cdef class Shape:
     # Text
 
     @staticmethod
+    @cython.binding(True)
     def parse(text, *, optional=False):
         """Read one shape from `str` or UTF-8 `bytes`, as any of the usual programs prints it.
 
@@ -230,6 +232,7 @@ cdef class Shape:
         return encode(&self.extents, dtype)
 
     @staticmethod
+    @cython.binding(True)
     def from_bytes(data, dtype="int64"):
         """The shape in `data`, which must be exactly one record of `to_bytes`."""
         cdef Shape shape = _empty_shape()
@@ -241,6 +244,7 @@ cdef class Shape:
         write_record(&self.extents, file, dtype)
 
     @staticmethod
+    @cython.binding(True)
     def read(file, dtype="int64"):
         """Read one record from a binary file, and nothing past it."""
         cdef Shape shape = _empty_shape()
@@ -252,6 +256,7 @@ cdef class Shape:
         return f"[{join_extents(&self.extents, ', ')}]"
 
     @staticmethod
+    @cython.binding(True)
     def from_json(text):
         """The shape in a JSON array of integers, where null is an unknown extent."""
         cdef Shape shape = _empty_shape()

@@ -203,9 +203,7 @@ cdef bint _read_square_brackets(Scanner *scanner) noexcept nogil:
         scanner.at = start
         return read_bracketed(scanner)
     # Keras lists the one shape of an input layer: `[(None, 28, 28)]`.
-    if not read_bracketed(scanner):
-        return False
-    return fail_second_shape(scanner, scanner.at) if upcoming(scanner) == c"," else expect(scanner, c"]")
+    return read_bracketed(scanner) and expect(scanner, c"]")
 
 
 cdef bint _read_braces(Scanner *scanner) noexcept nogil:
@@ -242,6 +240,8 @@ cdef bint _read_named(Scanner *scanner, bint is_field) noexcept nogil:
     if opener == c"[" and is_one_of(name, "Tensor"):  # Relay's `Tensor[(1, 3), float32]`
         scanner.at += 1
         return read_bracketed(scanner) and expect(scanner, c",") and _skip_element_type(scanner, c"]")
+    if opener == c"<" and is_one_of(name, "key"):  # JAX's random keys: `key<fry>[2]`
+        return skip_item(scanner) and read_bracketed(scanner)
     if opener == c"<" and is_one_of(name, "tensor vtensor memref vector"):
         return _read_mlir(scanner, is_one_of(name, "vtensor") or scanner.text[start] == c"!")
     if opener in b"(<" and is_one_of(name, "ShapedArray Traced JitTracer"):
