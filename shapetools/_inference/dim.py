@@ -1,0 +1,300 @@
+"""`Dim`: an axis with an identity, a name and a size.
+
+A dim made by name is compared by identity. A dim made by arithmetic is compared by its layout, which refers
+to the dims it is made from but not to their sizes; `ties` works its size out whenever it is read. So the
+cache of arithmetic holds nothing that could go stale, and losing it changes no answer.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapetools._errors import ShapeError
+from shapetools._inference import equations, evaluation, layout, ties
+from shapetools._inference import polynomial as poly
+from shapetools._inference.expression_text import clean
+from shapetools._inference.layout import Layout
+from shapetools._inference.size import Size, from_polynomial, to_polynomial
+from shapetools._inference.ties import Formula, Ledger, Value
+
+SizeLike = SupportsIndex | Size | Sequence[int] | NDArray[np.integer[Any]]
+Combine = Callable[[Layout, Layout], Layout]
+Operator = Callable[["Dim", "Dim | SupportsIndex"], "Dim"]
+
+MAX_CACHED = 4096
+# A token is a bare object that stands for a dim, so neither keys nor values keep a dim alive.
+_cache: dict[tuple[Combine, object, object], tuple[weakref.ref[Dim], object]] = {}
+
+
+def _combine(combine: Combine, left: Dim | int, right: Dim | int) -> Dim:
+    key = (combine, getattr(left, "_token", left), getattr(right, "_token", right))
+    cached = _cache.get(key)
+    result = cached[0]() if cached else None
+    if result is None:
+        # A result made again takes its old token, so that what was derived from it is still found.
+        token = cached[1] if cached else object()
+        result = _from_layout(combine(_layout_of(left), _layout_of(right)), token)
+        if len(_cache) >= MAX_CACHED:
+            _cache.clear()  # one step, so safe under threads
+        _cache[key] = weakref.ref(result), token
+    return result
+
+
+def _operator(combine: Combine, *, is_reflected: bool = False, is_exact: bool = False) -> Operator:
+    def operator(self: Dim, other: Any) -> Any:
+        operand = other if isinstance(other, Dim) else evaluation.as_integer(other)
+        if operand is None:
+            return NotImplemented
+        result = _combine(combine, operand, self) if is_reflected else _combine(combine, self, operand)
+        if is_exact:
+            result._read()  # raises now if the sizes are known and leave a remainder
+        return result
+
+    return operator
+
+
+def _method(combine: Combine, doc: str, *, is_exact: bool = False) -> Operator:
+    operator = _operator(combine, is_exact=is_exact)
+
+    def method(self: Dim, other: Dim | SupportsIndex) -> Dim:
+        result = operator(self, other)
+        if result is NotImplemented:
+            raise TypeError(f"expected a Dim or an integer, not {other!r:.60}")
+        return result
+
+    method.__doc__ = doc
+    return method
+
+
+_floordiv, _div_left, _div_right, _ceildiv_left, _ceildiv_right = (
+    partial(layout.divide, operation)
+    for operation in ("floordiv_right", "div_left", "div_right", "ceildiv_left", "ceildiv_right")
+)
+
+
+class Dim(ties.Variable):
+    """An axis. Two dims are different axes even if their names and sizes are the same.
+
+    Arithmetic with dims and integers keeps order: `a + b` is `a` followed by `b`, and `a * b` is one axis
+    with `a` outermost.
+    """
+
+    __module__ = "shapetools"
+    __slots__ = ("__weakref__", "_name", "_token")
+    __array_ufunc__ = None  # so that a NumPy integer on the left defers to us
+
+    def __init__(self, name: str, size: SizeLike | None = None) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a dim's name must be a string, not {name!r:.60}; write Dim(name, size)")
+        super().__init__(name)
+        self._name = str.__str__(name)
+        self._token = object()
+        if size is not None:
+            self.size = size
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def size(self) -> Any:
+        """An int, a `Size` while it is unknown, or an array with one length per batch entry.
+
+        An int can be set once. Lengths can be replaced for each batch.
+        """
+        return self._read()
+
+    @size.setter
+    def size(self, size: SizeLike) -> None:
+        set_sizes({self: _read_size(self, size)})
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the size is an int or per-entry lengths."""
+        return not isinstance(self._read(), Size)
+
+    @property
+    def max_size(self) -> int | Size:
+        """The extent of this axis in an array: the size, or the greatest of the lengths."""
+        size = self._read()
+        return size if isinstance(size, (int, Size)) else int(size.max(initial=0))
+
+    def mask(self) -> NDArray[np.bool_]:
+        """True at the positions within each length: (entries, max_size), or (size,) for an int size."""
+        size = self._read()
+        if isinstance(size, Size):
+            raise ShapeError(f"dim {self.name!r} has no mask, because its size is not known")
+        lengths = np.asarray(size)
+        return np.arange(lengths.max(initial=0)) < lengths[..., None]
+
+    def declare_same_as(self, other: Dim) -> None:
+        """Tie the two sizes together for good. The dims stay different axes."""
+        if not isinstance(other, Dim):
+            raise TypeError(f"declare_same_as takes a Dim, not {other!r:.60}")
+        try:
+            with Ledger() as ledger:
+                ledger.require_zero(ties.difference(self._formula(), other._formula()))
+        except ShapeError as error:
+            raise ShapeError(f"cannot declare {self!r} the same as {other!r}: {error}") from None
+
+    __add__ = _operator(layout.add)
+    __radd__ = _operator(layout.add, is_reflected=True)
+    __sub__ = _operator(layout.subtract_right)
+    __rsub__ = _operator(layout.subtract_right, is_reflected=True)
+    __mul__ = _operator(layout.multiply)
+    __rmul__ = _operator(layout.multiply, is_reflected=True)
+    __floordiv__ = _operator(_floordiv)
+    __rfloordiv__ = _operator(_floordiv, is_reflected=True)
+    __truediv__ = _operator(_div_right, is_exact=True)
+    __rtruediv__ = _operator(_div_right, is_reflected=True, is_exact=True)
+    sub_left = _method(layout.subtract_left, "Remove `other` from the front.")
+    sub_right = _method(layout.subtract_right, "Remove `other` from the end, as `-` does.")
+    div_left = _method(_div_left, "Divide exactly by an outer factor.", is_exact=True)
+    div_right = _method(_div_right, "Divide exactly by an inner factor, as `/` does.", is_exact=True)
+    ceildiv_left = _method(_ceildiv_left, "Divide by an outer factor, rounding up.")
+    ceildiv_right = _method(_ceildiv_right, "Divide by an inner factor, rounding up.")
+
+    def __neg__(self) -> Dim:
+        return _combine(layout.multiply, -1, self)
+
+    def _formula(self) -> Formula:
+        return ties.formula_of(self)
+
+    def _read(self) -> Value:
+        if type(self._state) is int:  # final, so it needs no lock
+            return self._state
+        try:
+            with Ledger() as ledger:
+                return ledger.read(self._formula())
+        except ShapeError as error:
+            raise type(error)(f"dim {self.name!r:.200} has no size: {error}") from None
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        try:
+            size = self._read()
+        except ShapeError:
+            return f"Dim({self.name!r}, size=<in conflict>)"
+        if isinstance(size, Size) and any("#" in name for name in size.names):
+            return f"Dim({self.name!r})"
+        shown = np.array2string(size, separator=", ") if isinstance(size, np.ndarray) else repr(size)
+        return f"Dim({self.name!r}, size={shown})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with Ledger() as ledger:
+            ledger.resolve(self._formula())  # shortens a chain of ties, which pickle would recurse along
+        state = self._state
+        if isinstance(state, int):
+            return Dim, (self._name, state)
+        return Dim, (self._name,), (self._symbol, ties.to_plain(state))
+
+    def __setstate__(self, state: tuple[str, Any]) -> None:
+        self._symbol, self._state = state[0], ties.from_plain(state[1])
+
+    @classmethod
+    def _restore(cls, plain: Layout) -> Dim:
+        """Pickles of derived dims name this method."""
+        return _from_layout(layout.from_plain(plain), object())
+
+
+class DerivedDim(Dim):
+    """The result of arithmetic. Being a subclass leaves plain dims with `object`'s fast `==` and hash."""
+
+    __slots__ = ("_cached_formula", "_hash", "_layout")
+
+    def __init__(self, parts: Layout, token: object) -> None:
+        self._layout = parts
+        self._token = token
+        self._state = ties.UNTOUCHED  # for good: the size comes from the formula
+        self._cached_formula: Formula | None = None
+        self._hash: int | None = None
+
+    @property
+    def name(self) -> str:
+        return layout.spell(self._layout)
+
+    def _formula(self) -> Formula:
+        if self._cached_formula is None:
+            leaves: dict[str, ties.Variable] = {}
+
+            def symbol_of(leaf: Dim) -> poly.Polynomial:
+                leaves[leaf._symbol] = leaf
+                return poly.atom(leaf._symbol)
+
+            self._cached_formula = Formula(layout.size(self._layout, symbol_of), leaves)
+        return self._cached_formula
+
+    def __eq__(self, other: object) -> bool:
+        return self._layout == other._layout if isinstance(other, DerivedDim) else NotImplemented
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(self._layout)
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dim._restore, (layout.to_plain(self._layout),)
+
+
+def _layout_of(operand: Dim | int) -> Layout:
+    if isinstance(operand, int):
+        return layout.of_integer(operand)
+    return operand._layout if isinstance(operand, DerivedDim) else layout.of_factor(operand)
+
+
+def _from_layout(parts: Layout, token: object) -> Dim:
+    layout.measure(parts)
+    factor = layout.lone_factor(parts)
+    return factor if isinstance(factor, Dim) else DerivedDim(parts, token)
+
+
+def _read_size(dim: Dim, size: SizeLike) -> Value:
+    value = from_polynomial(to_polynomial(size)) if isinstance(size, Size) else evaluation.as_integer(size)
+    if value is None:
+        lengths = evaluation.as_integer_array(size, f"the size of dim {dim.name!r}")
+        if lengths.ndim != 1:
+            raise ShapeError(
+                f"dim {dim.name!r} needs one length per batch entry, not the shape {lengths.shape}"
+            )
+        return lengths
+    if equations.is_negative(to_polynomial(value)):
+        raise ShapeError(f"dim {dim.name!r} cannot have the negative size {value}")
+    return value
+
+
+def set_sizes(sizes: Mapping[Dim, Value]) -> None:
+    """Set them all, or raise and set none."""
+    with Ledger() as ledger:
+        for dim, size in sizes.items():
+            try:
+                if isinstance(size, int):
+                    ledger.fix(dim._formula(), size)
+                else:
+                    ledger.give(dim._formula(), size)
+            except ShapeError as error:
+                raise ShapeError(f"cannot give {dim!r} the size {size}: {error}") from None
+
+
+def dims(names: str | Iterable[str], sizes: Iterable[SizeLike | None] | None = None) -> tuple[Dim, ...]:
+    """New dims, always as a tuple: `i, j = dims("i j")`. Spaces or commas separate the names."""
+    if not isinstance(names, Iterable):
+        raise TypeError(f'dims takes names, as in dims("i j"), not {names!r:.60}')
+    words = clean(names).replace(",", " ").split() if isinstance(names, str) else list(names)
+    given = [None] * len(words) if sizes is None else list(sizes)
+    if len(given) != len(words):
+        raise ShapeError(f"dims got {len(words)} names, but {len(given)} sizes")
+    return tuple(map(Dim, words, given))
