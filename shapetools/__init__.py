@@ -5,12 +5,45 @@ from shapetools import _unbuilt  # noqa: F401
 # isort: split
 from shapetools._errors import ShapeError
 from shapetools._include import get_include
+from shapetools._inference.dim import Dim, dims
+from shapetools._inference.matching import match_shapes
+from shapetools._inference.named_rules import elementwise_shape, independent_axes
+from shapetools._inference.named_shape import NamedShape
+from shapetools._inference.reshape import reshape_shape
+from shapetools._inference.rules import (
+    broadcast_shapes,
+    concat_shape,
+    einsum_shape,
+    matmul_shape,
+    reduce_shape,
+)
+from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
+from shapetools._inference.size import Size
+from shapetools._inference.windows import conv_shape, pool_shape
 from shapetools._shape import Shape
 from shapetools._version import __version__
 
 __all__ = [
+    "Broadcastable",
+    "Dim",
+    "NamedShape",
     "Shape",
     "ShapeError",
+    "Size",
+    "Variadic",
     "__version__",
+    "broadcast_shapes",
+    "concat_shape",
+    "conv_shape",
+    "dims",
+    "einsum_shape",
+    "elementwise_shape",
     "get_include",
+    "independent_axes",
+    "match_shapes",
+    "matmul_shape",
+    "parse_symbolic",
+    "pool_shape",
+    "reduce_shape",
+    "reshape_shape",
 ]

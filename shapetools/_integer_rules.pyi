@@ -1,0 +1,6 @@
+from typing import Any
+
+from shapetools._shape import Shape
+
+def broadcast(shapes: tuple[Any, ...], /) -> Shape | None: ...
+def einsum(arguments: tuple[Any, ...], /) -> Shape | None: ...
