@@ -89,6 +89,7 @@ def test_simplification_keeps_values_and_text_reads_back(seed):
         ((2 * p + 3) // 2, p + 1),
         ((4 * p) // 6, (2 * p) // 3),
         ((p - 1) // 2 + 1, p.ceildiv(2)),
+        (-(-(p - q) // 4), (p - q + 3) // 4),
         (p / q * q, p),
         (p / 2 + p / 2, p),
         ((2 * p + 1) % 2, 1),

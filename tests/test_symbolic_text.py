@@ -79,6 +79,7 @@ def test_spellings(text):
         ("n²", "n²"),
         ("n -h", "could subtract"),
         ("None", "unknown rank"),
+        ("float[]", "unknown rank"),
         ("Nx3x224", "one name or several"),
         ("%x[FLOAT, batchxseqx8]", "could separate"),
         ("n//0", "by zero"),

@@ -48,13 +48,15 @@ def divide(function: str, dividend: Polynomial, divisor: Polynomial) -> Polynomi
 
 
 def ceil_divide(dividend: Polynomial, divisor: Polynomial) -> Polynomial:
-    if not divisor[0] and divisor[1] > 0:
-        return divide("//", poly.add(dividend, ((), divisor[1] - 1)), divisor)
     return poly.negate(divide("//", poly.negate(dividend), divisor))
 
 
 def _divide_by_integer(function: str, dividend: Polynomial, divisor: int) -> Polynomial:
     """Multiples of the divisor leave the division, so what stays in it has coefficients below the divisor."""
+    if dividend[0] and dividend[0][0][1] < 0 and function != "%":
+        # Taking the sign out makes `-(-n // 4)` and `(n + 3) // 4` one form.
+        rounding = ((), divisor - 1 if function == "//" else 0)
+        return poly.negate(_divide_by_integer(function, poly.subtract(rounding, dividend), divisor))
     whole, rest, common = [], [], divisor
     for monomial, coefficient in dividend[0]:
         quotient, remainder = divmod(coefficient, divisor)

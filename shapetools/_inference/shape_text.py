@@ -62,9 +62,12 @@ def _parse(text: str) -> tuple[Item, ...]:
     except ShapeError as error:
         # There are many more spellings of concrete shapes, and `Shape.parse` is the one reader of those.
         try:
-            return tuple(Shape.parse(text))
+            concrete = Shape.parse(text, optional=True)
         except ShapeError:
             raise error from None
+    if concrete is None:
+        raise ShapeError(f"{text!r:.200} is an unknown rank, not a shape; one unknown axis is '(None,)'")
+    return tuple(concrete)
 
 
 # A function checks the same patterns on every call.
@@ -74,7 +77,7 @@ _cached_parse = lru_cache(maxsize=256)(_parse)
 def _read(text: str) -> tuple[Item, ...]:
     start, end = _trim(text, 0, len(text))
     if text[start:end] == "None":
-        raise ShapeError("'None' is an unknown rank, not a shape; one unknown axis is '(None,)'")
+        raise ShapeError("on its own, 'None' is not an axis")
     if re.fullmatch(r"\w+x\d+x\d+", text[start:end]):
         raise ShapeError(f"{text!r:.200} could be one name or several axes; separate axes with commas")
     if match := _match(_JAXTYPING, text, start, end):

@@ -11,7 +11,7 @@ Changes are drafted in a `Ledger` and applied together, so a conflict leaves eve
 from __future__ import annotations
 
 import os
-import threading
+from _thread import RLock  # `threading`'s, without the time that it takes to import
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from shapetools._inference.size import Size, from_polynomial, to_polynomial
 
 Value = int | Size | IntegerArray
 
-_lock = threading.RLock()
+_lock = RLock()
 
 
 class Formula(NamedTuple):

@@ -165,4 +165,4 @@ def _extreme(function: str, left: Number, right: Number) -> Number:
 
 
 def _ceil_divide(dividend: Number, divisor: Number) -> Number:
-    return extents.normalise((dividend + divisor - 1) // divisor)
+    return extents.normalise(-(-dividend // divisor))
