@@ -1,5 +1,7 @@
 """Shape rules, symbolic sizes and dim arithmetic. A chain of 1,000 layers should cost 1,000 times one."""
 
+import itertools
+
 import pytest
 
 import shapetools as st
@@ -52,7 +54,8 @@ def test_size_arithmetic(benchmark):
 
 
 def test_parse_symbolic(benchmark):
-    assert benchmark(st.parse_symbolic, "n, 3, 2*h, (n + 1)//2") == (n, 3, 2 * h, n.ceildiv(2))
+    texts = (f"n, 2*h, (n + 1)//2, {extent}" for extent in itertools.count())  # never seen before
+    assert benchmark(lambda: st.parse_symbolic(next(texts)))[:3] == (n, 2 * h, n.ceildiv(2))
 
 
 @pytest.mark.parametrize("is_cached", [True, False])

@@ -259,6 +259,13 @@ def test_tied_lengths_follow_either_dim():
         x.declare_same_as(Dim("other", [6]))
 
 
+def test_a_plain_dim_follows_the_derived_one_that_it_is_tied_to():
+    x, y, total = st.dims("x y total")
+    (x + y).declare_same_as(total)
+    x.size, y.size = [1, 2], [30, 40]
+    assert total.size.tolist() == [31, 42]
+
+
 @pytest.mark.parametrize("make", [lambda f, g: (f // 2 + f // 2, f), lambda f, g: (f * g, g * 6)])
 def test_ties_that_cannot_be_solved_yet_are_kept(make):
     f, g = st.dims("f g")
@@ -351,18 +358,28 @@ def test_copies_are_the_same_axis_and_pickles_are_new_ones():
     y.declare_same_as(x - 1)
     new_x, new_y, new_t, new_derived = pickle.loads(pickle.dumps((x, y, t, derived)))
     assert new_x != x
+    assert (new_x - x).size != 0
     assert new_derived == 2 * (new_x + new_t) // 3
     new_x.size = 5
     assert (new_y.size, new_derived.size.tolist(), x.is_known) == (4, [4, 4], False)
 
 
+def test_a_waiting_tie_survives_pickling():
+    x, y = st.dims("x y")
+    (x * y).size = 12
+    for order in (1, -1):
+        one, other = pickle.loads(pickle.dumps((x, y)))[::order]
+        one.size = 3
+        assert other.size == 4
+
+
 def test_stored_pickles_open():
     stored = (
-        b"(cshapetools\nDim\np0\n(Vs\nI10\ntRp1\ng0\n(Vt\ntRp2\n(Vt#099f6b4411cc\n(dVgiven\n(lI1\naI2\n"
-        b"astbg0\n(Vf\ntRp3\n(Vf#a58a8f82463f\np4\n(dVzeros\n(l(V2*(f#a58a8f82463f//2) - f#a58a8f82463f\n"
-        b"(dg4\ng3\nstasVextents\n(l(Vf#a58a8f82463f - 1\n(dg4\ng3\nstastbg0\n(Vg\ntR(Vg#efa44c0b0ea9\n"
-        b"(dVdefinition\n(Vf#a58a8f82463f - 1\n(dg4\ng3\nststbc__builtin__\ngetattr\n(g0\nV_restore\n"
-        b"tR(((I1\n((Vfloordiv_right\n((I2\n((Vgroup\n((I1\n(g1\ntt(I1\n(g2\nttt(ttttt((I3\n(ttttttttRt."
+        b"(cshapetools\nDim\np0\n(Vs\nI10\ntRp1\ng0\n(Vt\ntRp2\n(dVgiven\n(lI1\naI2\nasbg0\n(Vf\ntRp3\n"
+        b"(dVzeros\n(l(Vf#1a59da4ed150 - 2*(f#1a59da4ed150//2)\n(dVf#1a59da4ed150\np4\ng3\nstasVextents\n"
+        b"(l(Vf#1a59da4ed150 - 1\n(dg4\ng3\nstasbg0\n(Vg\ntR(dVdefinition\n(Vf#1a59da4ed150 - 1\n(dg4\n"
+        b"g3\nstsbc__builtin__\ngetattr\n(g0\nV_restore\ntR(((I1\n((Vfloordiv_right\n((I2\n((Vgroup\n"
+        b"((I1\n(g1\ntt(I1\n(g2\nttt(ttttt((I3\n(ttttttttRt."
     )
     s, t, f, g, derived = pickle.loads(stored)
     assert (s.name, s.size, t.size.tolist(), derived) == ("s", 10, [1, 2], 2 * (s + t) // 3)

@@ -137,9 +137,11 @@ class Dim(ties.Variable):
         """Tie the two sizes together for good. The dims stay different axes."""
         if not isinstance(other, Dim):
             raise TypeError(f"declare_same_as takes a Dim, not {other!r:.60}")
+        # The ledger solves for the first dim that it can, and a plain dim should follow a derived one.
+        first, second = (other, self) if isinstance(self, DerivedDim) else (self, other)
         try:
             with Ledger() as ledger:
-                ledger.require_zero(ties.difference(self._formula(), other._formula()))
+                ledger.require_zero(ties.difference(first._formula(), second._formula()))
         except ShapeError as error:
             raise ShapeError(f"cannot declare {self!r} the same as {other!r}: {error}") from None
 
@@ -169,6 +171,8 @@ class Dim(ties.Variable):
     def _read(self) -> Value:
         if type(self._state) is int:  # final, so it needs no lock
             return self._state
+        if self._state is ties.UNTOUCHED and type(self) is Dim:
+            return from_polynomial(poly.atom(self._symbol))
         try:
             with Ledger() as ledger:
                 return ledger.read(self._formula())
@@ -200,10 +204,10 @@ class Dim(ties.Variable):
         state = self._state
         if isinstance(state, int):
             return Dim, (self._name, state)
-        return Dim, (self._name,), (self._symbol, ties.to_plain(state))
+        return Dim, (self._name,), ties.to_plain(state) or None
 
-    def __setstate__(self, state: tuple[str, Any]) -> None:
-        self._symbol, self._state = state[0], ties.from_plain(state[1])
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._state = ties.from_plain(state)
 
     @classmethod
     def _restore(cls, plain: Layout) -> Dim:

@@ -27,6 +27,7 @@ from shapetools._inference.size import Size, from_polynomial, to_polynomial
 Value = int | Size | IntegerArray
 
 _lock = RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Formula(NamedTuple):
@@ -50,7 +51,7 @@ class Variable:
     __slots__ = ("_state", "_symbol")
 
     def __init__(self, name: str) -> None:
-        # Random, not counted, so that symbols stay distinct in pickles from other processes.
+        # Random, not counted, so that a `Size` from another process does not share it.
         self._symbol = f"{name if name.isidentifier() and is_name(name) else 'dim'}#{os.urandom(6).hex()}"
         self._state: State = UNTOUCHED
 
@@ -247,7 +248,8 @@ def to_plain(state: Formula | Free) -> dict[str, Any]:
     """For pickling: only what is there, with each formula as (text, variables)."""
 
     def plain(formula: Formula) -> tuple[str, dict[str, Variable]]:
-        return poly.spell(formula.polynomial), formula.variables
+        # A copy, since pickle would hand a shared dict to the second of its variables still unfilled.
+        return poly.spell(formula.polynomial), dict(formula.variables)
 
     if isinstance(state, Formula):
         return {"definition": plain(state)}
@@ -260,7 +262,11 @@ def to_plain(state: Formula | Free) -> dict[str, Any]:
 
 def from_plain(fields: dict[str, Any]) -> Formula | Free:
     def formula(plain: tuple[str, dict[str, Variable]]) -> Formula:
-        return Formula(parse_expression(plain[0]), plain[1])
+        text, variables = plain
+        # The loaded variables are new ones, so they must not share the symbols of those that were pickled.
+        renaming = {old: poly.atom(variable._symbol) for old, variable in variables.items()}
+        renamed = {variable._symbol: variable for variable in variables.values()}
+        return Formula(evaluation.substitute(parse_expression(text), renaming), renamed)
 
     if "definition" in fields:
         return formula(fields["definition"])
