@@ -5,6 +5,7 @@ import itertools
 import random
 
 import pytest
+import sympy
 
 import shapetools as st
 from shapetools import Broadcastable, ShapeError, Size, Variadic, match_shapes, parse_symbolic
@@ -32,6 +33,8 @@ SPELLINGS = {
     "(b, 2*h, floordiv(w, 2), mod(w, 3), w^2)": (b, 2 * h, w // 2, w % 3, w * w),
     "ShapedArray(float32[b,max(h, 1)])": (b, Size("max(1, h)")),
     "ShapeDtypeStruct(shape=(b, mod(h, 2)), dtype=float32)": (b, h % 2),
+    "ShapedArray(float32[b], weak_type=True)": (b,),
+    "~float32[- w + 5]": (5 - w,),
     "b, _, ...": (b, -1, ...),
     # PyTorch
     "torch.Size([s0, (s1//2), s0**2])": (s0, s1 // 2, s0 * s0),
@@ -113,8 +116,7 @@ def test_mutated_text_is_read_or_refused():
     assert 0 < read < 4000
 
 
-def test_what_jax_and_sympy_print_has_their_value():
-    sympy = pytest.importorskip("sympy")
+def test_what_sympy_prints_has_its_value():
     x, y = sympy.symbols("h w", integer=True)
     for expression in [(x - 3) // 2 + 1, sympy.ceiling(x / 3 + y / 2), (x * y) % 5, sympy.Min(x, 2 * y) ** 2]:
         (size,) = parse_symbolic(f"({expression},)")

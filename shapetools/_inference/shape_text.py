@@ -37,12 +37,12 @@ Variadic.__module__ = Broadcastable.__module__ = "shapetools"
 Item = int | Size | EllipsisType | Variadic | Broadcastable
 
 # Compiled on first use, by `re`'s own cache. The group is the text inside.
-_CONSTRUCTOR = r"(?s)(?:torch\.Size|TensorShape|ShapedArray)\((.*)\)"
+_CONSTRUCTOR = r"(?s)(?:torch\.Size|TensorShape|ShapedArray)\((.*?)(?:, weak_type=True)?\)"
 _JAXTYPING = r"""(?:jaxtyping\.)?[A-Z]{1,2}[a-z]\w*\[\s*[\w.]+\s*,\s*(?:"([^"]*)"|'([^']*)')\s*\]"""
 _ONNX_PRINTABLE = r"%[^\[\s]+\[[A-Z0-9_]+,\s*([^\s\]]+)\]"
 _ONNX_PROTOBUF_AXIS = r"""dim\s*\{\s*(?:dim_value:\s*(-?\d+)\s*|dim_param:\s*("[^"]*")\s*)?\}\s*"""
 # `f32[a, b]`, perhaps with XLA's layout or FX's strides and device after it.
-_ELEMENT_TYPE = r"[A-Za-z]\w*(\[[^\[\]]+\])(?:\{[^{}]*\}|\[[^\[\]]*\][a-z]+(?::\d+)?)?"
+_ELEMENT_TYPE = r"~?[A-Za-z]\w*(\[[^\[\]]+\])(?:\{[^{}]*\}|\[[^\[\]]*\][a-z]+(?::\d+)?)?"
 _KEYWORD = r"(?:^|[(,]\s*|(?<=Tensor)\s+)(?:shape|size)\s*=\s*(?=[(\[])"
 
 
