@@ -1,7 +1,7 @@
 """Build each `pyx/<layer>/_name.pyx` as the private module `shapetools._name`."""
 
+import copy
 import os
-import platform
 import sysconfig
 from pathlib import Path
 
@@ -22,11 +22,16 @@ DIRECTIVES = {
     "freethreading_compatible": True,
 }
 # The kernels read one buffer as several types, and integer einsums wrap as NumPy's do.
-FLAGS = ["-g0", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=fast", "-Wno-unused-function"]
-X86_FLAGS = {
-    "_kernels_avx2": ["-mavx2", "-mfma", "-mf16c"],
-    "_kernels_avx512": ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma", "-mf16c"],
-}
+FLAGS = ["-g0", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=fast"]
+# Cython's own C sets these off: its temporaries drop `const`, and it leaves specialisations unused.
+FLAGS += [f"-Wno-{name}" for name in ("unknown-warning-option", "unused-function", "maybe-uninitialized")]
+FLAGS += ["-Wno-discarded-qualifiers", "-Wno-incompatible-pointer-types-discards-qualifiers"]
+INSTRUCTION_SETS = {"baseline": []}
+if sysconfig.get_platform().endswith("x86_64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
+    INSTRUCTION_SETS["avx512"] = [*INSTRUCTION_SETS["avx2"], *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl"))]
+# A kernel's constants arrive as arguments of inline functions, and its loops must unroll over them.
+KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))", "-DCYTHON_CCOMPLEX=0"]
 
 
 def link_declarations() -> None:
@@ -39,33 +44,49 @@ def link_declarations() -> None:
         (package / declarations.name).symlink_to(declarations.resolve())
 
 
-def instruction_set_flags(module: str) -> list[str]:
-    """The flags that make a module use a wider instruction set, where the target can have one."""
-    is_x86 = sysconfig.get_platform().endswith("x86_64") or platform.machine() == "x86_64"
-    return X86_FLAGS.get(module, []) if is_x86 else []
-
-
 def extension(source: Path) -> Extension:
     headers = [*SOURCES.glob("*/*.h"), *Path("shapetools/include").glob("*.h")]
     return Extension(
         f"shapetools.{source.stem}",
         [str(source)],
         include_dirs=[*sorted({str(header.parent) for header in headers}), numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=FLAGS + instruction_set_flags(source.stem),
-        depends=[str(header) for header in headers],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+        ],
+        extra_compile_args=FLAGS,
     )
+
+
+def per_instruction_set(kernels: Extension) -> list[Extension]:
+    """Cython translates the kernels once, and each copy of the module includes that C under its own name."""
+    translated = Path(kernels.sources[0])
+    copies = []
+    for name, flags in INSTRUCTION_SETS.items():
+        wrapper = translated.with_stem(f"_kernels_{name}")
+        if not wrapper.exists():
+            wrapper.write_text(f'#define PyInit__kernels PyInit_{wrapper.stem}\n#include "{translated.name}"\n')
+        module = copy.copy(kernels)
+        module.name, module.sources = f"shapetools.{wrapper.stem}", [str(wrapper)]
+        module.depends = [*kernels.depends, str(translated)]
+        module.extra_compile_args = FLAGS + KERNEL_FLAGS + flags
+        copies.append(module)
+    return copies
+
+
+def extensions() -> list[Extension]:
+    link_declarations()
+    modules = cythonize(
+        [extension(source) for source in sorted(SOURCES.glob("*/*.pyx"))],
+        build_dir=str(GENERATED),
+        include_path=[str(GENERATED)],
+        compiler_directives=DIRECTIVES,
+        nthreads=JOBS,
+    )
+    [kernels] = [module for module in modules if module.name == "shapetools._kernels"]
+    modules.remove(kernels)
+    return per_instruction_set(kernels) + modules  # the slowest first
 
 
 if __name__ == "__main__":
-    link_declarations()
-    setup(
-        ext_modules=cythonize(
-            [extension(source) for source in sorted(SOURCES.glob("*/*.pyx"))],
-            build_dir=str(GENERATED),
-            include_path=[str(GENERATED)],
-            compiler_directives=DIRECTIVES,
-            nthreads=JOBS,
-        ),
-        options={"build_ext": {"parallel": JOBS}},
-    )
+    setup(ext_modules=extensions(), options={"build_ext": {"parallel": JOBS}})

@@ -1,5 +1,6 @@
 # The public Cython interface: shapetools.h, declared for `cimport shapetools`. See docs/c-api.md.
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 
@@ -45,8 +46,14 @@ cdef extern from "shapetools.h" nogil:
     uint64_t st_shape_stable_hash(const st_shape *shape)
     st_status st_shape_parse(st_shape *shape, const char *text, size_t length, st_parse_error *error)
 
+    # After `st_import_plan_api`.
+    st_status st_plan_run(PyObject *prepared, const void **operands, void *out)
+
 
 cdef extern from "shapetools.h":
     int st_import_shape_api() except -1
     int st_shape_from_object(st_shape *shape, object extents) except -1
     object st_shape_to_object(const st_shape *shape)
+
+    int st_import_plan_api() except -1
+    object st_plan_prepare(object plan, int type_number, const int64_t **strides)

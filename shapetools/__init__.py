@@ -3,7 +3,10 @@
 from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
+from shapetools._config import show_config
+from shapetools._einsum import einsum, tensordot
 from shapetools._errors import ShapeError
+from shapetools._gradients import Pullback, einsum_backward, einsum_vjp
 from shapetools._include import get_include
 from shapetools._inference.dim import Dim, dims
 from shapetools._inference.matching import match_shapes
@@ -20,6 +23,9 @@ from shapetools._inference.rules import (
 from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
 from shapetools._inference.size import Size
 from shapetools._inference.windows import conv_shape, pool_shape
+from shapetools._numpy_like import einsum_path, transpose
+from shapetools._plan import Plan, einsum_plan
+from shapetools._pool import get_num_threads, set_num_threads
 from shapetools._shape import Shape
 from shapetools._version import __version__
 
@@ -27,6 +33,8 @@ __all__ = [
     "Broadcastable",
     "Dim",
     "NamedShape",
+    "Plan",
+    "Pullback",
     "Shape",
     "ShapeError",
     "Size",
@@ -36,9 +44,15 @@ __all__ = [
     "concat_shape",
     "conv_shape",
     "dims",
+    "einsum",
+    "einsum_backward",
+    "einsum_path",
+    "einsum_plan",
     "einsum_shape",
+    "einsum_vjp",
     "elementwise_shape",
     "get_include",
+    "get_num_threads",
     "independent_axes",
     "match_shapes",
     "matmul_shape",
@@ -46,4 +60,8 @@ __all__ = [
     "pool_shape",
     "reduce_shape",
     "reshape_shape",
+    "set_num_threads",
+    "show_config",
+    "tensordot",
+    "transpose",
 ]

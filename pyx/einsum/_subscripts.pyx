@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from shapetools._arena cimport Arena, allocate, new_list
-from shapetools._small cimport find, push, st_shape, values
+from shapetools._small cimport as_tuple, find, push, st_shape, values
 
 from shapetools._errors import ShapeError
 
@@ -315,11 +315,7 @@ def expand_subscripts(str text, ranks, dict names=None):
         shapes[at].ndim = ranks[at]
     parse(arena, &equation, text, shapes, count, names)
     return (
-        tuple([_as_tuple(&equation.terms[at]) for at in range(count)]),
-        _as_tuple(&equation.output),
+        tuple([as_tuple(&equation.terms[at]) for at in range(count)]),
+        as_tuple(&equation.output),
         tuple([describe_label(&equation, at, names) for at in range(equation.label_count)]),
     )
-
-
-cdef tuple _as_tuple(const st_shape *labels):
-    return tuple([values(labels)[at] for at in range(labels.ndim)])

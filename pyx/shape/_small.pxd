@@ -24,3 +24,7 @@ cdef inline int find(const st_shape *shape, int64_t value) noexcept nogil:
         if entries[at] == value:
             return at
     return -1
+
+
+cdef inline tuple as_tuple(const st_shape *shape):
+    return tuple([values(shape)[at] for at in range(shape.ndim)])

@@ -123,6 +123,37 @@ static inline int st_import_shape_api(void) {
 #define st_shape_from_object ((*st_shape_table())->from_object)
 #define st_shape_to_object ((*st_shape_table())->to_object)
 
+/* ---- The table for einsum plans ---- */
+
+#define ST_PLAN_API_MODULE "shapetools._plan_api"
+#define ST_PLAN_API_ABI 1
+#define ST_PLAN_API_REVISION 0
+
+typedef struct {
+    st_api_version version;
+    /* Needs the GIL. Compiles `plan` for arrays of one NumPy type. `strides` has each operand's byte strides
+       and then the output's; NULL, for one array or for all, means C's order. Returns a new reference. */
+    PyObject *(*prepare)(PyObject *plan, int type_number, const int64_t **strides);
+    /* Needs no GIL, and may run in many threads at once. `out` must not overlap an operand. */
+    st_status (*run)(PyObject *prepared, const void **operands, void *out);
+} st_plan_api;
+
+static inline const st_plan_api **st_plan_table(void) {
+    static const st_plan_api *table;
+    return &table;
+}
+
+/* Returns 0, or -1 with an exception set. */
+static inline int st_import_plan_api(void) {
+    const void *table = st_import_table(ST_PLAN_API_MODULE, ST_PLAN_API_ABI, ST_PLAN_API_REVISION);
+    if (!table) return -1;
+    *st_plan_table() = (const st_plan_api *)table;
+    return 0;
+}
+
+#define st_plan_prepare ((*st_plan_table())->prepare)
+#define st_plan_run ((*st_plan_table())->run)
+
 #ifdef __cplusplus
 }
 #endif

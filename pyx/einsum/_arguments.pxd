@@ -1,0 +1,33 @@
+cimport numpy as cnp
+from cpython.object cimport PyObject
+
+from shapetools._pool cimport thread_count
+from shapetools._request cimport FORWARD, NO_LIMIT, NO_TYPE, Options, Request
+
+
+cdef extern from "Python.h":
+    PyObject **items_of "PySequence_Fast_ITEMS"(tuple)
+
+
+cdef tuple as_arrays(tuple operands)
+cdef tuple as_own_arrays(tuple operands, str function)
+cdef bint is_foreign(operand) except -1
+cdef int read_options(Options *options, dtype, order, casting) except -1
+cdef tuple read_optimize(Options *options, optimize)
+cdef int check_writeable(array, str name) except -1
+cdef bint overlaps_any(cnp.ndarray array, PyObject **others, int count) noexcept
+
+
+cdef inline void start_request(Request *request, text, names, PyObject **operands, int count) noexcept:
+    """A forward call with every option at its default."""
+    request.text, request.names, request.positions = <PyObject *>text, <PyObject *>names, <PyObject *>None
+    request.output, request.operands, request.operand_count, request.buffers = <PyObject *>None, operands, count, NULL
+    request.options = Options(NO_LIMIT, thread_count(), FORWARD, NO_TYPE, cnp.NPY_KEEPORDER, cnp.NPY_SAFE_CASTING, 0, 0)
+
+
+cdef inline bint are_plain_arrays(PyObject **operands, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t index
+    for index in range(count):
+        if not cnp.PyArray_CheckExact(<object>operands[index]):
+            return False
+    return True

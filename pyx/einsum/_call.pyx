@@ -1,0 +1,133 @@
+"""Run a routine on a request's arrays: allocate the results, gather the pointers, execute."""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+
+from shapetools._arguments cimport check_writeable, items_of, overlaps_any
+from shapetools._block cimport run_block
+from shapetools._cache cimport find_routine
+from shapetools._dtypes cimport store_scale
+from shapetools._kinds cimport is_number
+from shapetools._planner cimport explain
+from shapetools._request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, Request
+from shapetools._routine cimport CAST, RUN, VIEW, Routine, execute, new_array, new_view
+
+from shapetools._objects import contract_objects
+
+
+cdef extern from "numpy/arrayobject.h":
+    object steal_to_scalar "PyArray_Return"(cnp.ndarray)
+
+
+cnp.import_array()
+
+cdef enum:
+    STACK_SLOTS = 32
+
+
+cdef int set_output(Request *request, out) except -1:
+    check_writeable(out, "out")
+    request.output = <PyObject *>out
+    request.options.buffered = overlaps_any(<cnp.ndarray>out, request.operands, request.operand_count)
+    return 0
+
+
+cdef inline char *_data(PyObject *array) noexcept:
+    return <char *>cnp.PyArray_DATA(<cnp.ndarray>array) if <object>array is not None else NULL
+
+
+cdef inline int _execute(Routine routine, const Request *request, PyObject *output, PyObject *saved,
+                         tuple gradients, const char *alpha, const char *beta) except -1:
+    cdef char *few[STACK_SLOTS]
+    cdef int index, count = request.operand_count
+    cdef char **slots = few
+    if 2 * count + 2 > STACK_SLOTS:
+        slots = <char **>PyMem_Malloc((2 * count + 2) * sizeof(void *))
+        if not slots:
+            raise MemoryError
+    slots[0], slots[count + 1] = _data(output), _data(saved)
+    for index in range(count):
+        slots[index + 1] = _data(request.operands[index])
+        if gradients is not None:
+            slots[count + 2 + index] = _data(items_of(gradients)[index])
+    try:
+        if routine.program.block:
+            run_block(routine.program.block, slots, False)
+        else:
+            execute(routine, slots, alpha, beta)
+    finally:
+        if slots != few:
+            PyMem_Free(slots)
+    return 0
+
+
+cdef inline object _unwrap(cnp.ndarray result):
+    """A scalar in place of a 0-d array, as NumPy returns."""
+    if result.ndim:
+        return result
+    Py_INCREF(result)
+    return steal_to_scalar(result)
+
+
+cdef object run_forward(Routine routine, const Request *request, alpha, beta, cnp.ndarray saved):
+    """`alpha` and `beta` are None if both were left at their defaults."""
+    cdef long double complex scales[2]
+    cdef cnp.ndarray result
+    if routine.route == VIEW:
+        result = <cnp.ndarray>request.operands[0]
+        return _unwrap(new_view(routine.results, result, cnp.PyArray_ISWRITEABLE(result)))
+    if routine.route == CAST:
+        return _run_on_numbers(routine, request[0], alpha, beta)
+    if routine.route != RUN:
+        return _run_on_objects(request, alpha, beta)
+    if alpha is not None:
+        store_scale(<char *>&scales[0], alpha, "alpha", routine.dtype)
+        store_scale(<char *>&scales[1], beta, "beta", routine.dtype)
+    result = new_array(routine.results) if <object>request.output is None else <cnp.ndarray>request.output
+    _execute(routine, request, <PyObject *>result, <PyObject *>saved, None,
+             <char *>&scales[0] if request.options.scaling & HAS_ALPHA else NULL,
+             <char *>&scales[1] if request.options.scaling & HAS_BETA else NULL)
+    return _unwrap(result) if <object>request.output is None else result
+
+
+cdef tuple _operands(const Request *request):
+    return tuple([<object>request.operands[index] for index in range(request.operand_count)])
+
+
+cdef object _run_on_numbers(Routine routine, Request request, alpha, beta):
+    """Arrays of objects or strings, with a numeric `dtype`: NumPy casts them."""
+    arrays = tuple([
+        array if is_number(cnp.PyArray_TYPE(array)) else array.astype(routine.dtype) for array in _operands(&request)
+    ])
+    out = numeric = <object>request.output
+    if out is not None and not is_number(cnp.PyArray_TYPE(out)):
+        numeric = out.astype(routine.dtype) if request.options.scaling & ACCUMULATES else (
+            cnp.PyArray_EMPTY((<cnp.ndarray>out).ndim, (<cnp.ndarray>out).shape, routine.dtype.type_num, False))
+    request.operands, request.output = items_of(arrays), <PyObject *>numeric
+    request.options.type_number = routine.dtype.type_num
+    result = run_forward(find_routine(&request), &request, alpha, beta, None)
+    if numeric is out:
+        return result
+    out[...] = numeric
+    return out
+
+
+cdef object _run_on_objects(const Request *request, alpha, beta):
+    cdef int scaling = request.options.scaling
+    return contract_objects(explain(request), _operands(request), <object>request.output, "ACFK"[request.options.order + 1],
+                            alpha if scaling & HAS_ALPHA else None, beta if scaling & ACCUMULATES else None)
+
+
+cdef tuple run_gradients(Routine routine, const Request *request, cnp.ndarray saved):
+    cdef list gradients = []
+    cdef int index
+    if routine.route != RUN:
+        raise TypeError("gradients need arrays of NumPy's own numeric dtypes")
+    for index in range(request.operand_count):
+        buffer = <object>request.buffers[index] if request.buffers else None
+        gradients.append(new_array(&routine.results[index]) if buffer is None else None if buffer is False else buffer)
+    results = tuple(gradients)
+    _execute(routine, request, request.output, <PyObject *>saved, results, NULL, NULL)
+    return results

@@ -1,0 +1,154 @@
+"""`einsum_vjp` and `einsum_backward`."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+
+from shapetools._arguments cimport (
+    as_own_arrays, check_writeable, items_of, overlaps_any, read_optimize, start_request,
+)
+from shapetools._cache cimport find_routine, serves
+from shapetools._call cimport run_forward, run_gradients
+from shapetools._request cimport ACCUMULATES, BACKWARD, PULLBACK, SAVING, Request
+from shapetools._routine cimport Routine
+from shapetools._subscripts cimport split_arguments
+
+import numpy as np
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Pullback:
+    """Call it with the gradient of the result, to get the gradients of the operands.
+
+    It takes `needs`, `out` and `accumulate` as `einsum_backward` does. It holds the operands by reference,
+    so they must not change before its last call.
+    """
+
+    cdef object text
+    cdef object names
+    cdef tuple operands
+    cdef object optimize
+    cdef Routine forward  # None if nothing was saved
+    cdef cnp.ndarray saved
+
+    def __init__(self):
+        raise TypeError("a Pullback comes from einsum_vjp")
+
+    def __call__(self, grad_out, *, needs=None, out=None, bint accumulate=False):
+        return self.gradients(grad_out, needs, out, accumulate)
+
+    @property
+    def nbytes(self):
+        """The size of the intermediates that it keeps."""
+        return 0 if self.saved is None else cnp.PyArray_NBYTES(self.saved)
+
+    cdef tuple start(self, Request *request):
+        """The forward request. Returns the explicit path, which the request borrows."""
+        start_request(request, self.text, self.names, items_of(self.operands), len(self.operands))
+        positions = None if self.optimize is True else read_optimize(&request.options, self.optimize)
+        request.positions, request.options.purpose = <PyObject *>positions, SAVING
+        return positions
+
+    cdef tuple gradients(self, grad_out, needs, out, bint accumulate):
+        cdef Request request
+        cdef tuple buffers
+        cdef Routine routine
+        _positions = self.start(&request)
+        # What was saved fits only the same layouts and thread count, and is only as precise as its dtype.
+        cdef bint uses_saved = self.saved is not None and serves(self.forward, &request)
+        upstream = grad_out if cnp.PyArray_CheckExact(grad_out) else _as_upstream(grad_out, self.operands)
+        request.output = <PyObject *>upstream
+        if needs is not None or out is not None or accumulate:
+            buffers = _read_buffers(needs, out, accumulate, len(self.operands))
+            request.buffers, request.options.scaling = items_of(buffers), ACCUMULATES if accumulate else 0
+            request.options.buffered = _buffers_overlap(&request, accumulate)
+        if uses_saved:
+            request.options.purpose = PULLBACK
+            routine = find_routine(&request)
+            if routine.dtype.type_num == self.forward.dtype.type_num:
+                return run_gradients(routine, &request, self.saved)
+        request.options.purpose = BACKWARD
+        return run_gradients(find_routine(&request), &request, None)
+
+
+cdef Pullback _new_pullback(subscripts, tuple operands, optimize, str function):
+    cdef Pullback pullback = Pullback.__new__(Pullback)
+    if type(subscripts) is str:
+        pullback.text = subscripts
+    else:
+        pullback.text, operands, pullback.names = split_arguments((subscripts, *operands))
+    pullback.operands, pullback.optimize = as_own_arrays(operands, function), optimize
+    return pullback
+
+
+cdef object _as_upstream(grad_out, tuple operands):
+    if type(grad_out) in (bool, int, float, complex):  # like any Python scalar, it does not widen the dtype
+        return np.asarray(grad_out, np.result_type(*{operand.dtype for operand in operands}, grad_out))
+    return as_own_arrays((grad_out,), "grad_out")[0]
+
+
+cdef tuple _one_per_operand(entries, str name, Py_ssize_t count):
+    if not isinstance(entries, (tuple, list)) and not (name == "needs" and isinstance(entries, np.ndarray)):
+        raise TypeError(f"{name} must be a tuple or list with one entry per operand, not {type(entries).__name__}")
+    if len(entries) != count:
+        raise ValueError(f"{name} has {len(entries)} entries, but there are {count} operands")
+    return tuple(entries)
+
+
+cdef tuple _read_buffers(needs, out, bint accumulate, Py_ssize_t count):
+    """As `Request.buffers`."""
+    if accumulate and out is None:
+        raise ValueError("accumulate=True adds to the buffers in out, so it needs an out")
+    needs = (True,) * count if needs is None else _one_per_operand(needs, "needs", count)
+    out = (None,) * count if out is None else _one_per_operand(out, "out", count)
+    for index in range(count):
+        if needs[index] not in (False, True):
+            raise TypeError(f"needs takes one bool per operand, not {needs[index]!r}")
+        if needs[index] and out[index] is not None:
+            check_writeable(out[index], f"out[{index}]")
+    return tuple([buffer if needed else False for buffer, needed in zip(out, needs)])
+
+
+cdef bint _buffers_overlap(const Request *request, bint accumulate) except -1:
+    """Whether a buffer may share memory with an array that is read, or with another buffer."""
+    cdef bint overlap = False
+    cdef int index, other
+    for index in range(request.operand_count):
+        buffer = <object>request.buffers[index]
+        if not cnp.PyArray_Check(buffer):
+            continue
+        overlap |= overlaps_any(buffer, request.operands, request.operand_count)
+        overlap |= overlaps_any(buffer, <PyObject **>&request.output, 1)
+        for other in range(index):
+            if overlaps_any(buffer, &request.buffers[other], 1):
+                if not accumulate and np.shares_memory(buffer, <object>request.buffers[other]):
+                    raise ValueError(f"out[{other}] and out[{index}] share memory, which needs accumulate=True")
+                overlap = True
+    return overlap
+
+
+def einsum_vjp(subscripts, /, *operands, optimize=True):
+    """Returns an einsum's result, and a pullback that turns the result's gradient into the operands'."""
+    cdef Pullback pullback = _new_pullback(subscripts, operands, optimize, "einsum_vjp")
+    cdef Request request
+    _positions = pullback.start(&request)
+    cdef Routine routine = find_routine(&request)
+    cdef cnp.npy_intp size = routine.saved_bytes
+    if size:
+        pullback.forward, pullback.saved = routine, cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
+    return run_forward(routine, &request, None, None, pullback.saved), pullback
+
+
+def einsum_backward(subscripts, grad_out, /, *operands, needs=None, out=None, bint accumulate=False,
+                    optimize=True):
+    """The gradients of an einsum's operands, from the gradient of its result.
+
+    `needs` has one bool per operand, and a gradient that is not needed is None. `out` has one buffer or None
+    per operand; the buffers are overwritten, or added to if `accumulate`. In the sublist form, the gradient
+    comes first: `einsum_backward(grad_out, a, [0, 1], b, [1, 2])`.
+    """
+    if not isinstance(subscripts, (str, bytes)):
+        subscripts, grad_out = grad_out, subscripts
+    return _new_pullback(subscripts, operands, optimize, "einsum_backward").gradients(grad_out, needs, out, accumulate)

@@ -1,0 +1,108 @@
+"""Hand large products of plain matrices to NumPy's BLAS, through the inner loop of its matmul.
+
+Calls take turns, because some OpenBLAS releases give wrong answers when threaded products overlap. BLAS is
+not used where our threads are limited, since the limit cannot reach it.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+
+from shapetools cimport _platform as platform
+from shapetools._arena cimport Arena, allocate
+from shapetools._kinds cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, KIND_COUNT, size_of
+from shapetools._machine cimport this_machine
+from shapetools._nest cimport WRITE, Nest, only
+from shapetools._pool cimport Watch, should_stop, threads_are_limited
+from shapetools._small cimport values
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    SHORTEST_SIDE = 256  # below this, BLAS's own packing and threads cost more than they gain
+    LONGEST_SUM = 1 << 16  # BLAS adds its blocks one after another, where we would cascade
+
+# Multiply-adds between two looks at Ctrl-C: about a third of a second at the slowest.
+cdef double SLICE_WORK = 2e9
+
+cdef matmul_fn matmuls[KIND_COUNT]
+cdef platform.pthread_mutex_t turn
+
+
+cdef bint _is_plain_matrix(const int64_t *strides, const int64_t *extents, int row, int column,
+                           int64_t size) noexcept:
+    return (
+        strides[column] == size
+        and strides[row] % size == 0
+        and extents[column] <= strides[row] // size < 1 << 31
+    )
+
+
+cdef MatrixProduct *plan_matrix_product(Arena arena, const Nest *nest) except? NULL:
+    """NULL unless BLAS should do the nest."""
+    if not this_machine().prefers_blas or not matmuls[nest.kind] or nest.threads < 2 or threads_are_limited():
+        return NULL
+    if nest.operand_count != 3 or nest.extents.ndim != 3 or nest.update != WRITE:
+        return NULL
+    cdef int at
+    for at in range(3):
+        if nest.operands[at].converts or nest.operands[at].conjugated or nest.operands[at].order.ndim != 2:
+            return NULL
+    cdef const int64_t *extents = values(&nest.extents)
+    cdef int column = values(&nest.operands[0].order)[0], row = values(&nest.operands[0].order)[1]
+    cdef int depth = 3 - row - column
+    cdef uint64_t left_axes = only(row) | only(depth), right_axes = only(depth) | only(column)
+    cdef int left = 1 if nest.operands[1].axes == left_axes else 2
+    if nest.operands[left].axes != left_axes or nest.operands[3 - left].axes != right_axes:
+        return NULL
+    if min(extents[0], extents[1], extents[2]) < SHORTEST_SIDE or extents[depth] > LONGEST_SUM:
+        return NULL
+    cdef int64_t slice_rows = <int64_t>(SLICE_WORK / extents[depth] / extents[column])
+    if slice_rows < 32:
+        return NULL
+    for at in range(3):
+        if not _is_plain_matrix(values(&nest.operands[at].strides), extents, values(&nest.operands[at].order)[1],
+                                values(&nest.operands[at].order)[0], size_of(nest.kind)):
+            return NULL
+
+    cdef MatrixProduct *product = <MatrixProduct *>allocate(arena, sizeof(MatrixProduct))
+    cdef const int64_t *a = values(&nest.operands[left].strides)
+    cdef const int64_t *b = values(&nest.operands[3 - left].strides)
+    cdef const int64_t *c = values(&nest.operands[0].strides)
+    product.matmul, product.left_input, product.slice_rows = matmuls[nest.kind], left, slice_rows
+    product.extents[:] = [1, extents[row], extents[depth], extents[column]]
+    product.strides[:] = [0, 0, 0, a[row], a[depth], b[depth], b[column], c[row], c[column]]
+    return product
+
+
+cdef void run_matrix_product(const MatrixProduct *product, char **data, Watch *watch) noexcept nogil:
+    cdef MatrixProduct piece = product[0]
+    cdef char *arrays[3]
+    cdef int64_t row = 0
+    while row < product.extents[1] and not should_stop(watch, 0):
+        piece.extents[1] = min(product.slice_rows, product.extents[1] - row)
+        arrays[0] = data[product.left_input] + row * product.strides[3]
+        arrays[1] = data[3 - product.left_input]
+        arrays[2] = data[0] + row * product.strides[7]
+        platform.pthread_mutex_lock(&turn)
+        product.matmul(arrays, piece.extents, piece.strides, NULL)
+        platform.pthread_mutex_unlock(&turn)
+        row += piece.extents[1]
+
+
+cdef void _find_matmuls(cnp.ufunc matmul) noexcept:
+    cdef int at, kind
+    for at in range(matmul.ntypes):
+        kind = matmul.types[3 * at]
+        if kind == FLOAT32 or kind == FLOAT64 or kind == COMPLEX64 or kind == COMPLEX128:
+            matmuls[kind] = <matmul_fn><void *>matmul.functions[at]
+
+
+cdef void _reset_turn() noexcept nogil:
+    platform.pthread_mutex_init(&turn, NULL)
+
+
+_find_matmuls(np.matmul)
+_reset_turn()
+platform.pthread_atfork(NULL, NULL, _reset_turn)

@@ -1,0 +1,102 @@
+# What the compiled kernels take, and the table through which one instruction set offers them.
+#
+# A kernel works on one cache-sized block. It finds every element through tables of byte offsets, so it
+# serves any rank and any strides, and cannot tell an array from a packed copy of part of one.
+
+from libc.stdint cimport int64_t
+
+from shapetools._kinds cimport KIND_COUNT
+
+
+# What runs along the lanes of a vector.
+cdef enum Lanes:
+    NO_LANES  # nothing: one element at a time
+    ITEM_LANES  # axes of the output that every input has, or repeats itself along
+    DEPTH_LANES  # summed axes; the lanes are added up at the end
+    COLUMN_LANES  # axes of the output that only a product's second factor has
+    LANES_COUNT
+
+
+cdef enum:
+    MAX_TILE_HEIGHT = 6
+    MAX_TILE_WIDTH = 4
+    MAX_UNROLLED_INPUTS = 3
+    CACHE_LINE = 64
+
+
+cdef struct Table:
+    int64_t *entries
+    int count
+
+
+cdef struct Block
+# The last four arguments are never read: their types choose a fused kernel's specialisation.
+ctypedef void (*kernel_fn)(const Block *block, char **data, bint accumulate,
+                           void *, void *, void *, void *) noexcept nogil
+
+
+# output[item, row, column] = sum over depth of the inputs' product. data[0] is the output.
+cdef struct Block:
+    kernel_fn kernel
+    Table items  # entries of (output, each input, bytes in the vector)
+    Table depth  # entries of (each input)
+    int whole_depth  # with DEPTH_LANES, the entries from here on hold only `tail_bytes`
+    int tail_bytes
+    int input_count
+    const char *conjugated  # per input
+    # The loop kernel alone:
+    const char *repeated  # per input: whether one element fills all lanes
+    bint plain  # no input is conjugated or repeated
+    # The tile kernel alone, whose tables list the input that has the rows first:
+    int row_input
+    int tile_height
+    Table rows  # entries of (output, input)
+    Table columns  # entries of (output, input, bytes in the vector)
+
+
+cdef inline void run_block(const Block *block, char **data, bint accumulate) noexcept nogil:
+    block.kernel(block, data, accumulate, NULL, NULL, NULL, NULL)
+
+
+cdef struct Move
+ctypedef void (*move_fn)(const Move *move, const char *source, char *target) noexcept nogil
+
+
+# A copy between two layouts: runs of elements, or a transposed matrix, repeated at each of `starts`.
+cdef struct Move:
+    move_fn kernel
+    Table starts  # entries of (source, target)
+    int64_t size  # of an element
+    int64_t length  # of a run
+    int64_t source_step
+    int64_t target_step
+    Table source_rows  # of a transposition: where each contiguous row starts
+    Table target_rows
+
+
+ctypedef void (*cast_fn)(void *source, void *target, Py_ssize_t count) noexcept nogil
+# values = alpha * values + beta * others, over `size` bytes rounded up to whole vectors.
+# A NULL scale is 1, and NULL others are 0.
+ctypedef void (*blend_fn)(char *values, const char *alpha, const char *others, const char *beta,
+                          int64_t size, void *, void *) noexcept nogil
+
+
+cdef struct Tiles:
+    int height  # 0 if the kind has no vectors
+    int width
+    kernel_fn kernels[MAX_TILE_WIDTH]  # by width
+
+
+cdef struct Arithmetic:
+    kernel_fn loops[LANES_COUNT][MAX_UNROLLED_INPUTS + 1]  # by input count; the last takes any
+    Tiles tiles[LANES_COUNT]
+    blend_fn blend
+
+
+cdef struct KernelTable:
+    int vector_bytes
+    Arithmetic arithmetic[KIND_COUNT]  # for the working kinds
+    move_fn copy_runs
+    move_fn copy_elements
+    move_fn transpose
+    cast_fn casts[KIND_COUNT][KIND_COUNT]

@@ -1,0 +1,32 @@
+from libc.stdint cimport int64_t, uint64_t
+
+from shapetools._arena cimport Arena
+from shapetools._block cimport Move, Table, move_fn
+from shapetools._nest cimport MAX_AXES, Nest
+from shapetools._strategy cimport Strategy
+
+
+# How one block of an operand is laid out in scratch, and the cheapest copy between there and the array.
+cdef struct Packing:
+    int64_t strides[MAX_AXES]  # by the nest's axes, in elements
+    int64_t elements  # padding included
+    int64_t size  # of a stored element
+    # The copy's own axes, merged where they can be, with byte strides:
+    int axis_count
+    int64_t extents[MAX_AXES]
+    int64_t array_strides[MAX_AXES]
+    int64_t scratch_strides[MAX_AXES]
+    move_fn kernel
+    int run_axis
+    uint64_t along_array  # of a transposition: the axes that are contiguous on each side
+    uint64_t along_scratch
+    int64_t starts
+    bint is_verbatim  # the block lies in the array just as it would in scratch
+    double cycles
+
+
+cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
+                           int operand) noexcept
+cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1
+cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
+cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept

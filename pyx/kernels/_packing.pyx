@@ -1,0 +1,180 @@
+"""Where a packed block's elements go, and how they get there.
+
+The lanes come first. The other axes keep the array's own order, so that the copy has the longest runs; the
+kernels do not mind, since they find everything through tables.
+"""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport llabs
+from libc.string cimport memset
+
+from shapetools._arena cimport Arena, allocate
+from shapetools._block cimport CACHE_LINE, KernelTable, Move, Table
+from shapetools._kinds cimport size_of
+from shapetools._machine cimport this_machine
+from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
+from shapetools._small cimport values
+from shapetools._strategy cimport Strategy, has_lanes
+
+cdef const KernelTable *kernels = this_machine().kernels
+
+cdef enum:
+    CONFLICT_STRIDE = 512  # multiples of this would use an eighth of the L1 cache's sets, or fewer
+
+
+cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1:
+    """A table with room for `count` entries, which holds one of zeros."""
+    table.entries = <int64_t *>allocate(arena, count * width * sizeof(int64_t))
+    memset(table.entries, 0, width * sizeof(int64_t))
+    table.count = 1
+    return 0
+
+
+cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept:
+    """Wrap one more loop round the entries."""
+    cdef int64_t *entries = table.entries
+    cdef int64_t entry, length = table.count * width
+    cdef int at
+    for entry in range(table.count * (extent - 1)):
+        for at in range(width):
+            entries[length + entry * width + at] = entries[entry * width + at] + steps[at]
+    table.count *= extent
+
+
+cdef void _append_axis(Packing *packing, int axis, int64_t extent, int64_t array_stride) noexcept:
+    cdef int last = packing.axis_count - 1
+    cdef int64_t scratch_stride = packing.elements * packing.size
+    packing.strides[axis] = packing.elements
+    packing.elements *= extent
+    if (
+        last >= 0
+        and array_stride == packing.array_strides[last] * packing.extents[last]
+        and scratch_stride == packing.scratch_strides[last] * packing.extents[last]
+    ):
+        packing.extents[last] *= extent
+    elif extent > 1:
+        packing.extents[last + 1] = extent
+        packing.array_strides[last + 1] = array_stride
+        packing.scratch_strides[last + 1] = scratch_stride
+        packing.axis_count += 1
+
+
+cdef void _lay_out(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
+                   int index) noexcept:
+    cdef const Operand *operand = &nest.operands[index]
+    cdef const int64_t *strides = values(&operand.strides)
+    cdef int64_t size = size_of(nest.kind), lanes = max(kernels.vector_bytes // size, 1)
+    cdef bint reread = strategy.tiled and index != 0
+    cdef int at, axis
+    memset(packing.strides, 0, nest.extents.ndim * sizeof(int64_t))
+    packing.size, packing.elements, packing.axis_count = size_of(operand.kind), 1, 0
+    if has_lanes(nest, strategy, index):
+        for axis in strategy.lane_axes[:strategy.lane_axis_count]:
+            _append_axis(packing, axis, box[axis], strides[axis])
+        if reread and packing.elements > lanes:
+            packing.elements = round_up(packing.elements, lanes)
+    for at in range(operand.order.ndim):
+        axis = values(&operand.order)[at]
+        if not has(strategy.lane_set, axis) and box[axis] > 1:
+            if reread and packing.elements * size % CONFLICT_STRIDE == 0:
+                packing.elements += CACHE_LINE // size
+            _append_axis(packing, axis, box[axis], strides[axis])
+    if packing.axis_count == 0:
+        packing.axis_count = packing.extents[0] = 1
+        packing.array_strides[0] = packing.scratch_strides[0] = packing.size
+
+
+cdef bint _lengthen_row(const Packing *packing, const int64_t *strides, uint64_t *row, int64_t *length,
+                        uint64_t taken) noexcept:
+    """Add to a contiguous row the axis that continues it, if there is a free one."""
+    cdef int axis
+    for axis in range(packing.axis_count):
+        if strides[axis] == length[0] * packing.size and not has(taken | row[0], axis):
+            row[0] |= only(axis)
+            length[0] *= packing.extents[axis]
+            return True
+    return False
+
+
+cdef void _try_transposition(Packing *packing, int64_t elements) noexcept:
+    cdef int64_t side = kernels.vector_bytes // packing.size, width = 1, height = 1
+    cdef uint64_t along_array = 0, along_scratch = 0
+    cdef bint wider = True, taller = True
+    while wider or taller:
+        if wider and (width <= height or not taller):
+            wider = _lengthen_row(packing, packing.array_strides, &along_array, &width, along_scratch)
+            wider &= width < 8 * side
+        else:
+            taller = _lengthen_row(packing, packing.scratch_strides, &along_scratch, &height, along_array)
+            taller &= height < 8 * side
+    cdef int64_t starts = elements // (width * height)
+    cdef double square = 4 + side * (2.0 if side < 16 else 2.5)
+    cdef double cycles = starts * divide_up(width, side) * divide_up(height, side) * square
+    if cycles < packing.cycles:
+        packing.kernel, packing.starts, packing.cycles = kernels.transpose, starts, cycles
+        packing.along_array, packing.along_scratch = along_array, along_scratch
+
+
+cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
+                           int operand) noexcept:
+    _lay_out(packing, nest, strategy, box, operand)
+    cdef int axis, run = 0
+    cdef int64_t elements = 1, size = packing.size
+    for axis in range(packing.axis_count):
+        elements *= packing.extents[axis]
+    cdef bint contiguous = packing.array_strides[0] == size == packing.scratch_strides[0]
+    packing.is_verbatim = contiguous and elements == packing.extents[0] == packing.elements
+    if contiguous:
+        packing.kernel = kernels.copy_runs
+        packing.cycles = 2 + 1.2 * divide_up(packing.extents[0] * size, kernels.vector_bytes)
+    else:
+        for axis in range(1, packing.axis_count):
+            if packing.extents[run] < min(packing.extents[axis], 16) or (
+                packing.extents[axis] >= 16
+                and llabs(packing.array_strides[axis]) < llabs(packing.array_strides[run])
+            ):
+                run = axis
+        packing.kernel = kernels.copy_elements
+        packing.cycles = 3 + 1.1 * packing.extents[run]
+    packing.run_axis = run
+    packing.starts = elements // packing.extents[run]
+    packing.cycles *= packing.starts
+    if not contiguous and 4 <= size <= 16 and size < kernels.vector_bytes:
+        _try_transposition(packing, elements)
+
+
+cdef int _tabulate(Arena arena, Table *table, const Packing *packing, uint64_t axes, const int64_t *order_by,
+                   const int64_t *first, const int64_t *second) except -1:
+    """The offsets, in one layout or two, of each index along `axes`. The smallest stride varies fastest."""
+    cdef int64_t steps[2]
+    cdef int64_t count = 1
+    cdef int axis, inner, width = 2 if second else 1
+    for axis in range(packing.axis_count):
+        count *= packing.extents[axis] if has(axes, axis) else 1
+    start_table(arena, table, count, width)
+    while axes:
+        inner = -1
+        for axis in range(packing.axis_count):
+            if has(axes, axis) and (inner < 0 or llabs(order_by[axis]) < llabs(order_by[inner])):
+                inner = axis
+        steps[0], steps[1] = first[inner], second[inner] if second else 0
+        extend_table(table, width, packing.extents[inner], steps)
+        axes ^= only(inner)
+    return 0
+
+
+cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1:
+    cdef const int64_t *source = packing.array_strides
+    cdef const int64_t *target = packing.scratch_strides
+    cdef uint64_t along_source = packing.along_array, along_target = packing.along_scratch
+    cdef uint64_t inner = only(packing.run_axis)
+    if to_array:
+        source, target, along_source, along_target = target, source, along_target, along_source
+    move.kernel, move.size, move.length = packing.kernel, packing.size, packing.extents[packing.run_axis]
+    move.source_step, move.target_step = source[packing.run_axis], target[packing.run_axis]
+    if packing.kernel == kernels.transpose:
+        inner = along_source | along_target
+        _tabulate(arena, &move.source_rows, packing, along_target, target, source, NULL)
+        _tabulate(arena, &move.target_rows, packing, along_source, source, target, NULL)
+    return _tabulate(arena, &move.starts, packing, (only(packing.axis_count) - 1) ^ inner,
+                     packing.array_strides, source, target)

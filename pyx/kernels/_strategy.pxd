@@ -1,0 +1,61 @@
+# One way to run a nest: which kernel, what goes along its lanes, what is packed, and the size of a block.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from shapetools._block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, Lanes
+from shapetools._nest cimport MAX_AXES, Nest, has
+
+
+cdef enum:
+    MAX_LANE_AXES = 6
+    MAX_RAGGED_AXES = 3  # each doubles the number of block shapes
+    # No more than this many block sums are added one after another: rounding error grows with the run.
+    CASCADE_RUN = 64
+
+
+# What an axis is to the kernel. Each role has its table in a `Block`.
+cdef enum Role:
+    ITEM
+    ROW
+    COLUMN
+    DEPTH
+    ROLE_COUNT
+
+
+cdef struct Strategy:
+    bint tiled  # the tile kernel, or the loop kernel
+    Lanes lanes
+    int row_input
+    uint64_t roles[ROLE_COUNT]  # the axes in each, those of the lanes apart
+    uint64_t lane_set
+    int lane_axis_count
+    int lane_axes[MAX_LANE_AXES]  # innermost first; a block holds all but the last of them whole
+    uint64_t packed  # the operands that are packed although they need no conversion
+    int64_t box[MAX_AXES]  # the extents of a block
+    # Set by `predict`:
+    int held_input  # the one whose block stays put while the innermost loops run; 0 for none
+    int threads
+    int parts  # into which the sum is split between threads
+    bint totals_in_scratch  # the sum is split or cascaded, so the output is packed
+    double cycles
+
+
+cdef inline bint is_packed(const Nest *nest, const Strategy *strategy, int operand) noexcept nogil:
+    if nest.operands[operand].converts or (operand == 0 and strategy.totals_in_scratch):
+        return True
+    return operand < 64 and has(strategy.packed, operand)
+
+
+cdef inline bint has_lanes(const Nest *nest, const Strategy *strategy, int operand) noexcept nogil:
+    """Whether the kernel reads or writes the operand by vectors."""
+    if strategy.lanes == DEPTH_LANES:
+        return operand != 0
+    return nest.operands[operand].axes & strategy.lane_set != 0 or (
+        strategy.lanes == COLUMN_LANES and operand != strategy.row_input
+    )
+
+
+cdef inline Role lane_role(const Strategy *strategy) noexcept nogil:
+    if strategy.lanes == COLUMN_LANES:
+        return COLUMN
+    return ITEM if strategy.lanes == ITEM_LANES else DEPTH

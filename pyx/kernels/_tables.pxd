@@ -1,0 +1,10 @@
+from libc.stdint cimport int64_t
+
+from shapetools._arena cimport Arena
+from shapetools._block cimport Block
+from shapetools._nest cimport Nest
+from shapetools._strategy cimport Strategy
+
+
+cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strategy *strategy,
+                      const int64_t *box, const int64_t *strides) except -1

@@ -1,0 +1,169 @@
+"""Build the offset tables of one block, and pick its kernels."""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memmove, memset
+
+from shapetools._arena cimport Arena, allocate
+from shapetools._block cimport (
+    DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles,
+)
+from shapetools._kinds cimport size_of
+from shapetools._machine cimport this_machine
+from shapetools._nest cimport Nest, Operand, divide_up, has, only
+from shapetools._packing cimport extend_table, start_table
+from shapetools._small cimport values
+from shapetools._strategy cimport COLUMN, DEPTH, ITEM, ROW, Role, Strategy, has_lanes, is_packed, lane_role
+
+cdef const KernelTable *kernels = this_machine().kernels
+
+
+cdef struct Builder:
+    const Nest *nest
+    const Strategy *strategy
+    const int64_t *box
+    const int64_t *strides  # per operand and axis, as the kernel sees them
+    int64_t lane_bytes
+    int64_t *steps  # room for one entry
+
+
+cdef int _innermost(const Builder *builder, uint64_t axes) noexcept:
+    """Of these axes, the first in memory in the largest operand that is used in place and has one."""
+    cdef const Operand *operand
+    cdef int index, first, best = 0
+    cdef int64_t axis
+    cdef double size, largest = 0
+    while not has(axes, best):
+        best += 1
+    if axes == only(best):
+        return best
+    for index in range(builder.nest.operand_count):
+        operand = &builder.nest.operands[index]
+        size, first = 2 if index == 0 else 1, -1
+        for axis in values(&operand.order)[:operand.order.ndim]:
+            size *= values(&builder.nest.extents)[axis]
+            if first < 0 and has(axes, axis):
+                first = axis
+        if is_packed(builder.nest, builder.strategy, index):
+            size = 1 - 1 / (size + 1)
+        if first >= 0 and size > largest:
+            best, largest = first, size
+    return best
+
+
+cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role role, const int *operands,
+                      int operand_count, bint counts_bytes) except -1:
+    """The offsets in `operands` of every index that a role's axes take, vector by vector along the lanes."""
+    cdef const Strategy *strategy = builder.strategy
+    cdef uint64_t axes = strategy.roles[<int>role]
+    cdef int axis, at, rank = builder.nest.extents.ndim, width = operand_count + counts_bytes
+    cdef int64_t count = 1, vectors = 1, vector_bytes = kernels.vector_bytes
+    if strategy.lanes != NO_LANES and role == lane_role(strategy):
+        vectors = divide_up(builder.lane_bytes, vector_bytes)
+    for axis in range(rank):
+        if has(axes, axis):
+            count *= builder.box[axis]
+    start_table(arena, table, count * vectors, width)
+    builder.steps[operand_count] = 0
+    if vectors > 1:
+        for at in range(operand_count):
+            builder.steps[at] = vector_bytes * has_lanes(builder.nest, strategy, operands[at])
+        extend_table(table, width, vectors, builder.steps)
+    if counts_bytes:
+        for at in range(vectors):
+            table.entries[at * width + operand_count] = min(builder.lane_bytes - at * vector_bytes, vector_bytes)
+    while axes:
+        axis = _innermost(builder, axes)
+        for at in range(operand_count):
+            builder.steps[at] = builder.strides[operands[at] * rank + axis]
+        extend_table(table, width, builder.box[axis], builder.steps)
+        axes ^= only(axis)
+    return 0
+
+
+cdef int _put_tails_last(Arena arena, Block *block, int64_t lane_bytes) except -1:
+    """Sort the partial vectors of a sum to the end, where the kernel masks its loads."""
+    cdef int64_t vectors = divide_up(lane_bytes, kernels.vector_bytes)
+    cdef int entry, width = block.input_count, runs = block.depth.count // vectors
+    cdef size_t entry_bytes = width * sizeof(int64_t)
+    block.tail_bytes = lane_bytes % kernels.vector_bytes
+    if not block.tail_bytes:
+        return 0
+    block.whole_depth -= runs
+    if vectors == 1 or runs == 1:
+        return 0
+    cdef char *old = <char *>block.depth.entries
+    cdef char *new = <char *>allocate(arena, block.depth.count * entry_bytes)
+    for entry in range(runs):
+        memmove(new + entry * (vectors - 1) * entry_bytes, old, (vectors - 1) * entry_bytes)
+        old += vectors * entry_bytes
+        memmove(new + (block.whole_depth + entry) * entry_bytes, old - entry_bytes, entry_bytes)
+    block.depth.entries = <int64_t *>new
+    return 0
+
+
+cdef int _split(Table *pieces, int *sizes, Table table, int width, int largest) noexcept:
+    """Cover a table with tiles of at most two sizes, as large and as equal as they can be."""
+    cdef int tiles = divide_up(table.count, largest), size = divide_up(table.count, tiles)
+    cdef int covered = (table.count - tiles * (size - 1)) * size
+    pieces[0], sizes[0] = Table(table.entries, covered), size
+    pieces[1], sizes[1] = Table(table.entries + covered * width, table.count - covered), size - 1
+    return 2 if covered < table.count else 1
+
+
+cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Builder *builder) except -1:
+    cdef const Tiles *tiles = &kernels.arithmetic[builder.nest.kind].tiles[<int>builder.strategy.lanes]
+    cdef Table rows[2]
+    cdef Table columns[2]
+    cdef int heights[2]
+    cdef int widths[2]
+    cdef int operands[2]
+    cdef int row, column
+    block.row_input = builder.strategy.row_input
+    operands[0], operands[1] = 0, block.row_input
+    _build_table(arena, &block.rows, builder, ROW, operands, 2, False)
+    operands[1] = 3 - block.row_input
+    _build_table(arena, &block.columns, builder, COLUMN, operands, 2, True)
+    cdef int row_pieces = _split(rows, heights, block.rows, 2, tiles.height)
+    cdef int column_pieces = _split(columns, widths, block.columns, 3, tiles.width)
+    passes[0] = <Block *>allocate(arena, row_pieces * column_pieces * sizeof(Block))
+    for row in range(row_pieces):
+        for column in range(column_pieces):
+            block.rows, block.tile_height = rows[row], heights[row]
+            block.columns, block.kernel = columns[column], tiles.kernels[widths[column] - 1]
+            passes[0][row * column_pieces + column] = block[0]
+    return row_pieces * column_pieces
+
+
+cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strategy *strategy,
+                      const int64_t *box, const int64_t *strides) except -1:
+    """The kernel calls that cover a block of extents `box`; returns their number."""
+    cdef Builder builder = Builder(nest, strategy, box, strides, size_of(nest.kind), NULL)
+    cdef Block block
+    cdef int at, inputs = nest.operand_count - 1
+    cdef int *operands = <int *>allocate(arena, nest.operand_count * sizeof(int))
+    cdef char *flags = <char *>allocate(arena, 2 * inputs)
+    builder.steps = <int64_t *>allocate(arena, (nest.operand_count + 1) * sizeof(int64_t))
+    for at in range(strategy.lane_axis_count):
+        builder.lane_bytes *= box[strategy.lane_axes[at]]
+    for at in range(nest.operand_count):
+        operands[at] = at
+    if strategy.row_input == 2:
+        operands[1], operands[2] = 2, 1
+
+    memset(&block, 0, sizeof(Block))
+    block.input_count, block.conjugated, block.repeated, block.plain = inputs, flags, flags + inputs, True
+    for at in range(inputs):
+        flags[at] = nest.operands[operands[at + 1]].conjugated
+        flags[inputs + at] = strategy.lanes == ITEM_LANES and not has_lanes(nest, strategy, operands[at + 1])
+        block.plain &= not (flags[at] or flags[inputs + at])
+    _build_table(arena, &block.items, &builder, ITEM, operands, inputs + 1, True)
+    _build_table(arena, &block.depth, &builder, DEPTH, operands + 1, inputs, False)
+    block.whole_depth = block.depth.count
+    if strategy.lanes == DEPTH_LANES:
+        _put_tails_last(arena, &block, builder.lane_bytes)
+    if strategy.tiled:
+        return _build_tile_passes(arena, passes, &block, &builder)
+    block.kernel = kernels.arithmetic[nest.kind].loops[<int>strategy.lanes][min(inputs - 1, MAX_UNROLLED_INPUTS)]
+    passes[0] = <Block *>allocate(arena, sizeof(Block))
+    passes[0][0] = block
+    return 1

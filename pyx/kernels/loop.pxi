@@ -1,0 +1,136 @@
+# The loop kernel: each item is a sum of products of any number of inputs, and items share no loads.
+#
+# It serves reductions, elementwise products, rows of dot products and, with NO_LANES, any strides at all.
+# Four sums are kept going at once to hide the latency of addition: four items, or four parts of one.
+
+ctypedef fused inputs_t:  # Four stands for any number
+    One
+    Two
+    Three
+    Four
+
+
+cdef enum:
+    GROUP = 4
+
+
+cdef struct LoopShape:
+    bint complex_
+    int lanes
+    int inputs
+    bint plain  # no input is conjugated or repeated, so the inner loop tests nothing
+
+
+cdef inline void _fetch(vector *value, LoopShape loop, const Block *block, int input_, const char *at,
+                        bint partial, int count) noexcept nogil:
+    if loop.lanes == NO_LANES or (not loop.plain and block.repeated[input_]):
+        splat(value, at, loop.complex_)
+    else:
+        load(value, at, partial, count)
+    if loop.complex_ and not loop.plain and block.conjugated[input_]:
+        conjugate(value)
+
+
+cdef inline void _add_term(vector *total, LoopShape loop, const Block *block, char **inputs,
+                           const int64_t *item, const int64_t *depth, bint partial) noexcept nogil:
+    cdef vector product, factor
+    cdef int at, count = block.tail_bytes if loop.lanes == DEPTH_LANES else item[loop.inputs + 1]
+    _fetch(&product, loop, block, 0, inputs[0] + item[1] + depth[0], partial, count)
+    for at in range(1, loop.inputs):
+        _fetch(&factor, loop, block, at, inputs[at] + item[at + 1] + depth[at], partial, count)
+        multiply(&product, factor, loop.complex_)
+    add(total, product)
+
+
+cdef inline void _add_terms(vector *sums, int count, LoopShape loop, const Block *block, char **inputs,
+                            const int64_t *items, int start, int stop, bint partial) noexcept nogil:
+    cdef const int64_t *depth = block.depth.entries + start * loop.inputs
+    cdef const int64_t *end = block.depth.entries + stop * loop.inputs
+    cdef int at
+    if count == 1:
+        while depth + GROUP * loop.inputs <= end:
+            for at in range(GROUP):
+                _add_term(&sums[at], loop, block, inputs, items, depth + at * loop.inputs, partial)
+            depth += GROUP * loop.inputs
+    while depth < end:
+        for at in range(count):
+            _add_term(&sums[at], loop, block, inputs, items + at * (loop.inputs + 2), depth, partial)
+        depth += loop.inputs
+
+
+cdef inline void _run_items(vector *_, int count, LoopShape loop, const Block *block, char *output,
+                            char **inputs, const int64_t *items, bint accumulate) noexcept nogil:
+    cdef vector sums[GROUP]
+    cdef char *targets[GROUP]
+    cdef int at, width = loop.inputs + 2, whole_depth = block.whole_depth
+    for at in range(GROUP):
+        clear(&sums[at])
+    if loop.lanes == ITEM_LANES:
+        for at in range(count):
+            if items[at * width + width - 1] < VECTOR_BYTES:
+                whole_depth = 0
+    _add_terms(sums, count, loop, block, inputs, items, 0, whole_depth, False)
+    if loop.lanes != NO_LANES:
+        _add_terms(sums, count, loop, block, inputs, items, whole_depth, block.depth.count, True)
+    if count == 1 and block.depth.count >= GROUP:
+        add(&sums[0], sums[1])
+        add(&sums[2], sums[3])
+        add(&sums[0], sums[2])
+    for at in range(count):
+        targets[at] = output + items[at * width]
+        if loop.lanes == ITEM_LANES:
+            write_vector(targets[at], sums[at], items[at * width + width - 1], accumulate)
+        elif loop.lanes == NO_LANES:
+            write_element(targets[at], sums[at], loop.complex_, accumulate)
+    if loop.lanes == DEPTH_LANES:
+        write_totals(targets, sums, count, loop.complex_, accumulate)
+
+
+cdef inline void _run_loop(vector *vector_, LoopShape loop, const Block *block, char *output, char **inputs,
+                           bint accumulate) noexcept nogil:
+    cdef int width = loop.inputs + 2
+    cdef const int64_t *items = block.items.entries
+    cdef const int64_t *end = items + block.items.count * width
+    while items + GROUP * width <= end:
+        _run_items(vector_, GROUP, loop, block, output, inputs, items, accumulate)
+        items += GROUP * width
+    while items < end:
+        _run_items(vector_, 1, loop, block, output, inputs, items, accumulate)
+        items += width
+
+
+cdef void _loop_kernel(const Block *original, char **data, bint accumulate, vector *_vector, parts_t *_parts,
+                       lanes_t *_lanes, inputs_t *_inputs) noexcept nogil:
+    # Local copies, which no store can alias.
+    cdef Block block = original[0]
+    cdef char *inputs[MAX_UNROLLED_INPUTS]
+    cdef LoopShape loop = LoopShape(parts_t is Two, sizeof(lanes_t) - 1, sizeof(inputs_t), True)
+    cdef int at
+    if inputs_t is Four:
+        loop.inputs, loop.plain = block.input_count, False
+        _run_loop(_vector, loop, &block, data[0], data + 1, accumulate)
+    else:
+        for at in range(loop.inputs):
+            inputs[at] = data[at + 1]
+        if block.plain or (loop.lanes == NO_LANES and not loop.complex_):
+            _run_loop(_vector, loop, &block, data[0], inputs, accumulate)
+        else:
+            loop.plain = False
+            _run_loop(_vector, loop, &block, data[0], inputs, accumulate)
+
+
+cdef inline void _offer_loop(kernel_fn *loops, vector *_vector, parts_t *_parts, lanes_t *_lanes,
+                             inputs_t *_inputs) noexcept nogil:
+    cdef void (*kernel)(const Block *, char **, bint, vector *, parts_t *, lanes_t *,
+                        inputs_t *) noexcept nogil
+    kernel = _loop_kernel
+    loops[sizeof(inputs_t) - 1] = <kernel_fn>kernel
+
+
+cdef inline void offer_loops(Arithmetic *arithmetic, vector *vector_, parts_t *parts,
+                             lanes_t *lanes) noexcept nogil:
+    cdef kernel_fn *loops = arithmetic.loops[sizeof(lanes_t) - 1]
+    _offer_loop(loops, vector_, parts, lanes, <One *>NULL)
+    _offer_loop(loops, vector_, parts, lanes, <Two *>NULL)
+    _offer_loop(loops, vector_, parts, lanes, <Three *>NULL)
+    _offer_loop(loops, vector_, parts, lanes, <Four *>NULL)

@@ -1,0 +1,110 @@
+# Copies between layouts: packing a block of an input, and unpacking a block of the output.
+
+cdef void copy_runs(const Move *move, const char *source, char *target) noexcept nogil:
+    """Runs that are contiguous on both sides."""
+    cdef const int64_t *starts = move.starts.entries
+    cdef const char *read
+    cdef char *write
+    cdef int64_t done, total = move.length * move.size, tail = total % VECTOR_BYTES
+    cdef bint whole_words = move.size >= 4
+    cdef int at
+    for at in range(move.starts.count):
+        read, write = source + starts[2 * at], target + starts[2 * at + 1]
+        done = 0
+        while done < total - tail:
+            store_bits(write + done, load_bits(read + done))
+            done += VECTOR_BYTES
+        if tail and whole_words:
+            store_some_bits(write + done, load_some_bits(read + done, tail, 4), tail, 4)
+        elif tail:
+            store_some_bits(write + done, load_some_bits(read + done, tail, 1), tail, 1)
+
+
+cdef inline void _copy_elements(const Move *move, const char *source, char *target,
+                                int64_t size) noexcept nogil:
+    cdef const int64_t *starts = move.starts.entries
+    cdef const char *read
+    cdef char *write
+    cdef int64_t length = move.length, source_step = move.source_step, target_step = move.target_step
+    cdef int at
+    for at in range(move.starts.count):
+        read, write = source + starts[2 * at], target + starts[2 * at + 1]
+        for _ in range(length):
+            memcpy(write, read, size)
+            read += source_step
+            write += target_step
+
+
+cdef void copy_elements(const Move *move, const char *source, char *target) noexcept nogil:
+    """Runs with any strides."""
+    if move.size == 1:
+        _copy_elements(move, source, target, 1)
+    elif move.size == 2:
+        _copy_elements(move, source, target, 2)
+    elif move.size == 4:
+        _copy_elements(move, source, target, 4)
+    elif move.size == 8:
+        _copy_elements(move, source, target, 8)
+    elif move.size == 16:
+        _copy_elements(move, source, target, 16)
+    else:
+        _copy_elements(move, source, target, move.size)
+
+
+cdef inline void _transpose_square(const char *source, const int64_t *source_rows, int height, char *target,
+                                   const int64_t *target_rows, int width, int size) noexcept nogil:
+    """The top left `height` by `width` elements of a square that is one vector wide."""
+    cdef bits rows[16]
+    cdef bits upper
+    cdef int at, level, side = VECTOR_BYTES // size
+    for at in range(side):
+        if at >= height:
+            rows[at] = zero_bits()
+        elif width == side:
+            rows[at] = load_bits(source + source_rows[at])
+        else:
+            rows[at] = load_some_bits(source + source_rows[at], width * size, size)
+    for level in range(4):
+        if 1 << level < side:
+            for at in range(side):
+                if not at & 1 << level:
+                    upper = evens(rows[at], rows[at + (1 << level)], size << level)
+                    rows[at + (1 << level)] = odds(rows[at], rows[at + (1 << level)], size << level)
+                    rows[at] = upper
+    for at in range(side):
+        if at < width:
+            store_some_bits(target + target_rows[at], rows[at], height * size, size)
+
+
+cdef inline void _transpose(const Move *move, const char *source, char *target, int size) noexcept nogil:
+    cdef Table starts = move.starts, source_rows = move.source_rows, target_rows = move.target_rows
+    cdef int at, row, column, height, width, side = VECTOR_BYTES // size
+    cdef const char *read
+    cdef char *write
+    for at in range(starts.count):
+        row = 0
+        while row < source_rows.count:
+            height = min(side, source_rows.count - row)
+            column = 0
+            while column < target_rows.count:
+                width = min(side, target_rows.count - column)
+                read = source + starts.entries[2 * at] + column * size
+                write = target + starts.entries[2 * at + 1] + row * size
+                if height == side and width == side:
+                    _transpose_square(read, source_rows.entries + row, side, write,
+                                      target_rows.entries + column, side, size)
+                else:
+                    _transpose_square(read, source_rows.entries + row, height, write,
+                                      target_rows.entries + column, width, size)
+                column += side
+            row += side
+
+
+cdef void transpose(const Move *move, const char *source, char *target) noexcept nogil:
+    """Elements of 4, 8 or 16 bytes that are contiguous along other axes on each side."""
+    if move.size == 4:
+        _transpose(move, source, target, 4)
+    elif move.size == 8:
+        _transpose(move, source, target, 8)
+    else:
+        _transpose(move, source, target, 16)

@@ -1,0 +1,180 @@
+/* Vector types and their few operations, for the instruction set that this file is compiled for.
+
+   Arithmetic is the compiler's own, which falls back to scalars on a CPU without vectors. The operations
+   here move bytes, so they take the one type `st_bits` and an element size, a constant at every call. */
+#ifndef ST_SIMD_H
+#define ST_SIMD_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the kernels assume a little-endian CPU"
+#endif
+
+#if defined(__AVX512BW__)
+#define ST_VECTOR_BYTES 64
+#define ST_EACH_64(f, n) ST_REPEAT_8(f, n, 0)
+#define ST_EACH_32(f, n) ST_REPEAT_8(f, n, 0), ST_REPEAT_8(f, n, 8)
+#elif defined(__AVX2__)
+#define ST_VECTOR_BYTES 32
+#define ST_EACH_64(f, n) ST_REPEAT_4(f, n, 0)
+#define ST_EACH_32(f, n) ST_REPEAT_8(f, n, 0)
+#else
+#define ST_VECTOR_BYTES 16
+#define ST_EACH_64(f, n) ST_REPEAT_2(f, n, 0)
+#define ST_EACH_32(f, n) ST_REPEAT_4(f, n, 0)
+#endif
+#define ST_REPEAT_2(f, n, i) f(n, (i)), f(n, (i + 1))
+#define ST_REPEAT_4(f, n, i) ST_REPEAT_2(f, n, i), ST_REPEAT_2(f, n, i + 2)
+#define ST_REPEAT_8(f, n, i) ST_REPEAT_4(f, n, i), ST_REPEAT_4(f, n, i + 4)
+
+#if defined(__AVX512BW__) || defined(__aarch64__)
+#define ST_REGISTERS 32
+#else
+#define ST_REGISTERS 16
+#endif
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define ST_VECTOR __attribute__((vector_size(ST_VECTOR_BYTES)))
+#define ST_INLINE static inline __attribute__((always_inline))
+
+typedef float st_f32 ST_VECTOR;
+typedef double st_f64 ST_VECTOR;
+typedef uint8_t st_u8 ST_VECTOR;
+typedef uint16_t st_u16 ST_VECTOR;
+typedef uint32_t st_u32 ST_VECTOR;
+typedef uint64_t st_u64 ST_VECTOR;
+typedef st_f32 st_bits;
+
+#define st_zero() ((st_bits){0})
+#define st_nonzero_bytes(v) ((st_bits)((st_u8)(v) != 0))
+#define st_low_bits(v) ((st_bits)((st_u8)(v) & 1))
+#define st_prefetch(at) __builtin_prefetch(at)
+
+ST_INLINE st_bits st_load(const char *at) {
+    st_bits v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+ST_INLINE void st_store(char *at, st_bits v) { memcpy(at, &v, sizeof v); }
+
+/* The element at `at`, in every lane. */
+#define ST_SPLAT(vector, scalar) { scalar x; memcpy(&x, at, sizeof x); return (st_bits)((vector){0} + x); }
+ST_INLINE st_bits st_splat(const char *at, int size) {
+    if (size == 1) ST_SPLAT(st_u8, uint8_t)
+    if (size == 4) ST_SPLAT(st_u32, uint32_t)
+    if (size == 8) ST_SPLAT(st_u64, uint64_t)
+#if ST_VECTOR_BYTES == 64
+    return _mm512_broadcast_f32x4(_mm_loadu_ps((const float *)at));
+#elif ST_VECTOR_BYTES == 32
+    return _mm256_broadcast_ps((const __m128 *)at);
+#else
+    return st_load(at);
+#endif
+}
+
+/* The first `bytes` of a vector, a multiple of `size`. No other memory is touched; other lanes load as 0. */
+#if ST_VECTOR_BYTES == 64
+#define ST_MASK(bytes) (~(uint64_t)0 >> (64 - (bytes)))
+ST_INLINE st_bits st_load_part(const char *at, int bytes, int size) {
+    return (st_bits)_mm512_maskz_loadu_epi8(ST_MASK(bytes), at);
+}
+
+ST_INLINE void st_store_part(char *at, st_bits v, int bytes, int size) {
+    _mm512_mask_storeu_epi8(at, ST_MASK(bytes), (__m512i)v);
+}
+#else
+ST_INLINE st_bits st_load_part(const char *at, int bytes, int size) {
+#if ST_VECTOR_BYTES == 32
+    static const int32_t masks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    if (size >= 4)
+        return _mm256_maskload_ps((const float *)at, (__m256i)st_load((const char *)masks + 32 - bytes));
+#endif
+    st_u32 v = {0};
+    uint32_t word;
+    if (bytes == ST_VECTOR_BYTES) return st_load(at);
+    if (size < 4) return memcpy(&v, at, bytes), (st_bits)v;
+    for (int lane = 0; lane < 3 && 4 * lane < bytes; lane++) v[lane] = (memcpy(&word, at + 4 * lane, 4), word);
+    return (st_bits)v;
+}
+
+/* In pieces, since AVX2's masked store takes dozens of cycles on AMD. */
+ST_INLINE void st_store_part(char *at, st_bits v, int bytes, int size) {
+    typedef uint64_t pair __attribute__((vector_size(16)));
+    pair rest = {((st_u64)v)[0], ((st_u64)v)[1]};
+    if (bytes == ST_VECTOR_BYTES) return st_store(at, v);
+    if (size < 4) return (void)memcpy(at, &(st_bits[]){v}, bytes);
+#if ST_VECTOR_BYTES == 32
+    if (bytes & 16) memcpy(at, &rest, 16), at += 16, rest = (pair)_mm256_extractf128_ps(v, 1);
+#endif
+    uint64_t word = rest[0];
+    if (size <= 8 && bytes & 8) memcpy(at, &word, 8), at += 8, word = rest[1];
+    if (size <= 4 && bytes & 4) memcpy(at, &word, 4);
+}
+#endif
+
+#ifdef __clang__
+#define ST_SHUFFLE(type, a, b, ...) (st_bits) __builtin_shufflevector((type)a, (type)b, __VA_ARGS__)
+#else
+#define ST_SHUFFLE(type, a, b, ...) (st_bits) __builtin_shuffle((type)a, (type)b, (type){__VA_ARGS__})
+#endif
+#define ST_LANES_32 (ST_VECTOR_BYTES / 4)
+#define ST_LANES_64 (ST_VECTOR_BYTES / 8)
+#define ST_EVEN_32(n, i) (i & n ? ST_LANES_32 + i - n : i)
+#define ST_EVEN_64(n, i) (i & n ? ST_LANES_64 + i - n : i)
+#define ST_ODD_32(n, i) (i & n ? ST_LANES_32 + i : i + n)
+#define ST_ODD_64(n, i) (i & n ? ST_LANES_64 + i : i + n)
+#define ST_OTHER(n, i) (i ^ n)
+
+/* a0 b0 a2 b2 ..., in elements of `size` bytes. With st_odds, a butterfly: the step of a transposition. */
+ST_INLINE st_bits st_evens(st_bits a, st_bits b, int size) {
+    if (size == 1) return (st_bits)(((st_u16)a & 0xff) | (st_u16)b << 8);
+    if (size == 2) return (st_bits)(((st_u32)a & 0xffff) | (st_u32)b << 16);
+    if (size == 4) return ST_SHUFFLE(st_u32, a, b, ST_EACH_32(ST_EVEN_32, 1));
+    if (size == 8) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_EVEN_64, 1));
+    if (size == 16) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_EVEN_64, 2 % ST_LANES_64));
+    return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_EVEN_64, 4 % ST_LANES_64));
+}
+
+/* a1 b1 a3 b3 ... */
+ST_INLINE st_bits st_odds(st_bits a, st_bits b, int size) {
+    if (size == 1) return (st_bits)((st_u16)a >> 8 | ((st_u16)b & 0xff00));
+    if (size == 2) return (st_bits)((st_u32)a >> 16 | ((st_u32)b & 0xffff0000));
+    if (size == 4) return ST_SHUFFLE(st_u32, a, b, ST_EACH_32(ST_ODD_32, 1));
+    if (size == 8) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_ODD_64, 1));
+    if (size == 16) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_ODD_64, 2 % ST_LANES_64));
+    return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_ODD_64, 4 % ST_LANES_64));
+}
+
+/* v1 v0 v3 v2 ...: the real and imaginary parts change places. */
+ST_INLINE st_bits st_swap_pairs(st_bits v, int size) {
+    if (size == 4) return ST_SHUFFLE(st_u32, v, v, ST_EACH_32(ST_OTHER, 1));
+    return ST_SHUFFLE(st_u64, v, v, ST_EACH_64(ST_OTHER, 1));
+}
+
+/* Hardware conversion between float16 and float32, a vector of float32 at a time. */
+#if ST_VECTOR_BYTES == 64
+#define ST_CONVERTS_HALVES 1
+#define st_widen_halves(v) _mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)(v)))
+#define st_narrow_to_halves(v) ((st_bits)_mm512_castsi256_si512(_mm512_cvtps_ph(v, 0)))
+#elif ST_VECTOR_BYTES == 32
+#define ST_CONVERTS_HALVES 1
+#define st_widen_halves(v) _mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)(v)))
+#define st_narrow_to_halves(v) ((st_bits)_mm256_castsi128_si256(_mm256_cvtps_ph(v, 0)))
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define ST_CONVERTS_HALVES 1
+#define st_widen_halves(v) ((st_bits)vcvt_f32_f16(vget_low_f16((float16x8_t)(v))))
+#define st_narrow_to_halves(v) ((st_bits)vcombine_f16(vcvt_f16_f32((float32x4_t)(v)), (float16x4_t){0}))
+#else
+#define ST_CONVERTS_HALVES 0
+#define st_widen_halves(v) (v)
+#define st_narrow_to_halves(v) (v)
+#endif
+
+#endif

@@ -1,0 +1,188 @@
+# The product kernel: a tile of sums stays in registers while two inputs stream past.
+#
+# With COLUMN_LANES it is the usual matrix-product tile, and one element of the first input meets a vector
+# of the second. With ITEM_LANES it does as many small products at once as there are lanes, and with
+# DEPTH_LANES it does dot products. A complex row takes two rows of sums, one per part of the first input,
+# so the inner loop is all real multiply-adds, and conjugation is only a choice of signs at the end.
+
+ctypedef fused width_t:
+    One
+    Two
+    Three
+    Four
+
+
+cdef struct TileShape:
+    int parts
+    int lanes
+    int height
+    int width
+
+
+cdef struct TileInputs:
+    const char *rows[MAX_TILE_HEIGHT]
+    const char *columns[MAX_TILE_WIDTH]
+    int counts[MAX_TILE_WIDTH]  # bytes in each column's vector
+
+
+cdef inline void _multiply_tile(vector *sums, TileShape tile, const TileInputs *inputs, const int64_t *depth,
+                                const int64_t *end, bint partial) noexcept nogil:
+    cdef vector right[MAX_TILE_WIDTH]
+    cdef vector left, whole
+    cdef int row, column, part
+    while depth < end:
+        for column in range(tile.width):
+            load(&right[column], inputs.columns[column] + depth[1], partial, inputs.counts[column])
+        for row in range(tile.height):
+            if tile.lanes != COLUMN_LANES:
+                load(&whole, inputs.rows[row] + depth[0], partial, inputs.counts[0])
+            for part in range(tile.parts):
+                if tile.lanes == COLUMN_LANES:
+                    splat(&left, inputs.rows[row] + depth[0] + part * element_size(sums, False), False)
+                elif tile.parts == 2:
+                    spread_part(&left, whole, part)
+                else:
+                    left = whole
+                for column in range(tile.width):
+                    multiply_add(&sums[(row * tile.parts + part) * tile.width + column], left, right[column])
+        depth += 2
+
+
+cdef inline void _join_parts(vector *sums, TileShape tile, const vector *patterns) noexcept nogil:
+    """Make each complex row from its two rows of sums."""
+    cdef vector real, imaginary
+    cdef int row, column
+    for row in range(tile.height):
+        for column in range(tile.width):
+            real = sums[2 * row * tile.width + column]
+            imaginary = sums[(2 * row + 1) * tile.width + column]
+            swap_parts(&imaginary)
+            multiply(&real, patterns[0], False)
+            multiply_add(&real, imaginary, patterns[1])
+            sums[row * tile.width + column] = real
+
+
+cdef inline void _run_tile(TileShape tile, const Block *block, char *output, TileInputs *inputs,
+                           const int64_t *rows, const int64_t *columns, const vector *patterns,
+                           bint accumulate) noexcept nogil:
+    cdef vector sums[MAX_TILE_HEIGHT * MAX_TILE_WIDTH]
+    cdef char *targets[MAX_TILE_WIDTH]
+    cdef int row, column, whole_depth = block.whole_depth
+    cdef const int64_t *depth = block.depth.entries
+    for row in range(tile.height * tile.parts):
+        for column in range(tile.width):
+            clear(&sums[row * tile.width + column])
+    if tile.lanes != DEPTH_LANES:
+        for column in range(tile.width):
+            if inputs.counts[column] < VECTOR_BYTES:
+                whole_depth = 0
+    _multiply_tile(sums, tile, inputs, depth, depth + 2 * whole_depth, False)
+    _multiply_tile(sums, tile, inputs, depth + 2 * whole_depth, depth + 2 * block.depth.count, True)
+    if tile.parts == 2:
+        _join_parts(sums, tile, patterns)
+    if tile.lanes == DEPTH_LANES:
+        for row in range(tile.height):
+            for column in range(tile.width):
+                targets[column] = output + rows[2 * row] + columns[3 * column]
+            write_totals(targets, &sums[row * tile.width], tile.width, tile.parts == 2, accumulate)
+    elif accumulate:
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, True)
+    else:
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, False)
+
+
+cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const int64_t *rows,
+                             const int64_t *columns, const int *counts, bint accumulate) noexcept nogil:
+    cdef int64_t offsets[MAX_TILE_WIDTH]
+    cdef char *start
+    cdef int row, column
+    for column in range(tile.width):
+        offsets[column] = columns[3 * column]
+    for row in range(tile.height):
+        start = output + rows[2 * row]
+        for column in range(tile.width):
+            write_vector(start + offsets[column], sums[row * tile.width + column], counts[column], accumulate)
+
+
+cdef inline void _run_tiles(vector *_, TileShape tile, const Block *original, char **data,
+                            bint accumulate) noexcept nogil:
+    """The rows stay in the L1 cache while the columns come from L2."""
+    cdef Block block = original[0]  # a copy that no store can alias
+    cdef TileInputs inputs
+    cdef vector patterns[2]
+    cdef char *output = data[0]
+    cdef const char *first = data[block.row_input]
+    cdef const char *second = data[3 - block.row_input]
+    cdef const int64_t *item = block.items.entries
+    cdef const int64_t *rows
+    cdef const int64_t *columns
+    cdef int at, first_sign = 1 - 2 * block.conjugated[0], second_sign = 1 - 2 * block.conjugated[1]
+    if tile.parts == 2:
+        signs(&patterns[0], 1, second_sign)
+        signs(&patterns[1], -first_sign * second_sign, first_sign)
+    while item < block.items.entries + 4 * block.items.count:
+        rows = block.rows.entries
+        while rows < block.rows.entries + 2 * block.rows.count:
+            for at in range(tile.height):
+                inputs.rows[at] = first + item[1] + rows[2 * at + 1]
+            columns = block.columns.entries
+            while columns < block.columns.entries + 3 * block.columns.count:
+                for at in range(tile.width):
+                    inputs.columns[at] = second + item[2] + columns[3 * at + 1]
+                    if tile.lanes == COLUMN_LANES:
+                        inputs.counts[at] = columns[3 * at + 2]
+                    else:
+                        inputs.counts[at] = item[3] if tile.lanes == ITEM_LANES else block.tail_bytes
+                _run_tile(tile, &block, output + item[0], &inputs, rows, columns, patterns, accumulate)
+                columns += 3 * tile.width
+            rows += 2 * tile.height
+        item += 4
+
+
+cdef inline TileShape _largest_tile(vectored *_, int parts, int lanes) noexcept nogil:
+    """Its sums and loads fit the registers."""
+    cdef int side = (4 if REGISTERS == 32 else 3) - (parts - 1)
+    if lanes == COLUMN_LANES:
+        return TileShape(parts, lanes, MAX_TILE_HEIGHT // parts, REGISTERS // 8)
+    if vectored is not floats and vectored is not doubles:
+        side = 2  # larger ones would gain little for their compile time
+    return TileShape(parts, lanes, side, side)
+
+
+cdef inline void _run_at_height(vectored *vector_, TileShape tile, int height, const Block *block,
+                                char **data, bint accumulate) noexcept nogil:
+    if height <= tile.height and height == block.tile_height:
+        tile.height = height
+        _run_tiles(vector_, tile, block, data, accumulate)
+
+
+cdef void _tile_kernel(const Block *block, char **data, bint accumulate, vectored *vector_, parts_t *_parts,
+                       lanes_t *_lanes, width_t *_width) noexcept nogil:
+    cdef TileShape tile = _largest_tile(vector_, sizeof(parts_t), sizeof(lanes_t) - 1)
+    if <int>sizeof(width_t) <= tile.width:
+        tile.width = sizeof(width_t)
+        _run_at_height(vector_, tile, 1, block, data, accumulate)
+        _run_at_height(vector_, tile, 2, block, data, accumulate)
+        _run_at_height(vector_, tile, 3, block, data, accumulate)
+        _run_at_height(vector_, tile, 4, block, data, accumulate)
+        _run_at_height(vector_, tile, 5, block, data, accumulate)
+        _run_at_height(vector_, tile, 6, block, data, accumulate)
+
+
+cdef inline void _offer_tile(Tiles *tiles, vectored *_vector, parts_t *_parts, lanes_t *_lanes,
+                             width_t *_width) noexcept nogil:
+    cdef void (*kernel)(const Block *, char **, bint, vectored *, parts_t *, lanes_t *,
+                        width_t *) noexcept nogil
+    kernel = _tile_kernel
+    tiles.kernels[sizeof(width_t) - 1] = <kernel_fn>kernel
+
+
+cdef inline void offer_tiles(Arithmetic *arithmetic, vectored *vector_, parts_t *parts,
+                             lanes_t *lanes) noexcept nogil:
+    cdef TileShape largest = _largest_tile(vector_, sizeof(parts_t), sizeof(lanes_t) - 1)
+    cdef Tiles *tiles = &arithmetic.tiles[largest.lanes]
+    tiles.height, tiles.width = largest.height, largest.width
+    _offer_tile(tiles, vector_, parts, lanes, <One *>NULL)
+    _offer_tile(tiles, vector_, parts, lanes, <Two *>NULL)
+    _offer_tile(tiles, vector_, parts, lanes, <Three *>NULL)
+    _offer_tile(tiles, vector_, parts, lanes, <Four *>NULL)

@@ -1,0 +1,229 @@
+# Arithmetic on one vector of any working kind.
+#
+# Cython takes the vector types for plain numbers, so it passes their operators and casts on to C, where a
+# cast keeps the bits. Complex numbers lie interleaved in a real vector, and functions take `complex_` as a
+# constant. Long doubles have no vectors, and go one at a time.
+
+cdef extern from "simd.h" nogil:
+    enum:
+        VECTOR_BYTES "ST_VECTOR_BYTES"
+        REGISTERS "ST_REGISTERS"
+        CONVERTS_HALVES "ST_CONVERTS_HALVES"
+
+    ctypedef short bits "st_bits"
+    ctypedef float floats "st_f32"
+    ctypedef double doubles "st_f64"
+    ctypedef unsigned char bools "st_u8"
+    ctypedef unsigned int ints "st_u32"
+    ctypedef unsigned long long longs "st_u64"
+
+    bits zero_bits "st_zero"()
+    bits nonzero_bytes "st_nonzero_bytes"(bits)
+    bits low_bits "st_low_bits"(bits)
+    bits load_bits "st_load"(const char *at)
+    bits load_some_bits "st_load_part"(const char *at, int count, int size)
+    bits splat_bits "st_splat"(const char *at, int size)
+    void store_bits "st_store"(char *at, bits)
+    void store_some_bits "st_store_part"(char *at, bits, int count, int size)
+    bits evens "st_evens"(bits, bits, int size)
+    bits odds "st_odds"(bits, bits, int size)
+    bits swap_pairs "st_swap_pairs"(bits, int size)
+    bits widen_halves "st_widen_halves"(bits)
+    bits narrow_to_halves "st_narrow_to_halves"(bits)
+    void prefetch "st_prefetch"(const char *at)
+
+
+ctypedef long double long_double
+ctypedef long double complex long_complex
+
+ctypedef fused vector:
+    bools
+    ints
+    longs
+    floats
+    doubles
+    long_double
+    long_complex
+
+ctypedef fused vectored:
+    bools
+    ints
+    longs
+    floats
+    doubles
+
+ctypedef fused unvectored:
+    long_double
+    long_complex
+
+
+# Cython has no integer template arguments, so a kernel gets its constants as the sizes of these types.
+cdef struct One:
+    char size[1]
+cdef struct Two:
+    char size[2]
+cdef struct Three:
+    char size[3]
+cdef struct Four:
+    char size[4]
+
+ctypedef fused parts_t:  # of a number: real, or real and imaginary
+    One
+    Two
+
+ctypedef fused lanes_t:  # a `Lanes`, plus one
+    One
+    Two
+    Three
+    Four
+
+
+cdef inline int element_size(vector *_, bint complex_) noexcept nogil:
+    if vector in unvectored:
+        return sizeof(vector)
+    elif vector is bools:
+        return 1
+    elif vector is ints or vector is floats:
+        return 8 if complex_ else 4
+    else:
+        return 16 if complex_ else 8
+
+
+cdef inline void clear(vector *value) noexcept nogil:
+    if vector in unvectored:
+        value[0] = 0
+    else:
+        value[0] = <vector>zero_bits()
+
+
+cdef inline void from_bits(vector *value, bits raw) noexcept nogil:
+    if vector is bools:
+        value[0] = <vector>nonzero_bytes(raw)  # any byte but 0 is true
+    elif vector not in unvectored:
+        value[0] = <vector>raw
+
+
+cdef inline void load(vector *value, const char *at, bint partial, int count) noexcept nogil:
+    """A whole vector or, if `partial`, its first `count` bytes."""
+    if partial:
+        from_bits(value, load_some_bits(at, count, element_size(value, False)))
+    else:
+        from_bits(value, load_bits(at))
+
+
+cdef inline void splat(vector *value, const char *at, bint complex_) noexcept nogil:
+    if vector in unvectored:
+        memcpy(value, at, sizeof(vector))
+    else:
+        from_bits(value, splat_bits(at, element_size(value, complex_)))
+
+
+cdef inline void add(vector *total, vector term) noexcept nogil:
+    if vector is bools:
+        total[0] = <vector>(total[0] | term)
+    else:
+        total[0] = total[0] + term
+
+
+cdef inline void multiply_add(vector *total, vector left, vector right) noexcept nogil:
+    if vector is bools:
+        total[0] = <vector>(total[0] | (left & right))
+    else:
+        total[0] = total[0] + left * right
+
+
+cdef inline void signs(vector *pattern, double real, double imaginary) noexcept nogil:
+    cdef float single[2]
+    cdef double double_[2]
+    if vector is floats:
+        single[0], single[1] = real, imaginary
+        splat(pattern, <char *>single, True)
+    elif vector is doubles:
+        double_[0], double_[1] = real, imaginary
+        splat(pattern, <char *>double_, True)
+
+
+cdef inline void spread_part(vector *part, vector value, bint imaginary) noexcept nogil:
+    """One part of each complex number, in both of its lanes."""
+    if vector is floats or vector is doubles:
+        if imaginary:
+            part[0] = <vector>odds(<bits>value, <bits>value, element_size(part, False))
+        else:
+            part[0] = <vector>evens(<bits>value, <bits>value, element_size(part, False))
+
+
+cdef inline void swap_parts(vector *value) noexcept nogil:
+    if vector is floats or vector is doubles:
+        value[0] = <vector>swap_pairs(<bits>value[0], element_size(value, False))
+
+
+cdef inline void conjugate(vector *value) noexcept nogil:
+    cdef vector pattern
+    if vector is long_complex:
+        value[0] = value[0].conjugate()
+    elif vector is floats or vector is doubles:
+        signs(&pattern, 1, -1)
+        value[0] = value[0] * pattern
+
+
+cdef inline void multiply(vector *product, vector factor, bint complex_) noexcept nogil:
+    cdef vector real, imaginary, pattern
+    if vector is bools:
+        product[0] = <vector>(product[0] & factor)
+    elif vector is not floats and vector is not doubles:
+        product[0] = product[0] * factor
+    elif not complex_:
+        product[0] = product[0] * factor
+    else:
+        spread_part(&real, product[0], False)
+        spread_part(&imaginary, product[0], True)
+        signs(&pattern, -1, 1)
+        product[0] = real * factor
+        swap_parts(&factor)
+        product[0] = product[0] + imaginary * pattern * factor
+
+
+cdef inline void write_vector(char *at, vector value, int count, bint accumulate) noexcept nogil:
+    """Store the first `count` bytes, or add them to what is there."""
+    cdef vector old
+    if accumulate:
+        load(&old, at, True, count)
+        add(&value, old)
+    if vector is bools:
+        store_some_bits(at, low_bits(<bits>value), count, 1)
+    elif vector not in unvectored:
+        store_some_bits(at, <bits>value, count, element_size(&value, False))
+
+
+cdef inline void write_element(char *at, vector value, bint complex_, bint accumulate) noexcept nogil:
+    """Store the first lane, or add it to what is there."""
+    cdef vector old
+    if accumulate:
+        splat(&old, at, complex_)
+        add(&value, old)
+    if vector is bools:
+        value = <vector>low_bits(<bits>value)
+    memcpy(at, &value, element_size(&value, complex_))
+
+
+cdef inline void write_totals(char **targets, vector *sums, int count, bint complex_,
+                              bint accumulate) noexcept nogil:
+    """Add up the lanes of each sum, and write the totals. Folding sums in pairs halves the shuffles."""
+    cdef vector folded[MAX_TILE_WIDTH]
+    cdef vector total
+    cdef bits left, right
+    cdef int level, at, size = element_size(sums, complex_), remaining = count
+    if vector not in unvectored:
+        for level in range(6):
+            if size << level < VECTOR_BYTES:
+                for at in range((remaining + 1) // 2):
+                    left, right = <bits>sums[2 * at], <bits>sums[min(2 * at + 1, remaining - 1)]
+                    total = <vector>evens(left, right, size << level)
+                    add(&total, <vector>odds(left, right, size << level))
+                    sums[at] = total
+                remaining = (remaining + 1) // 2
+        for at in range(remaining):
+            folded[at] = sums[at]
+        for at in range(count):
+            memcpy(&total, <char *>folded + at * size, size)
+            write_element(targets[at], total, complex_, accumulate)

@@ -1,0 +1,36 @@
+from libc.stdint cimport int64_t
+
+
+cdef extern from "platform.h" nogil:
+    int64_t atomic_load "st_atomic_load"(int64_t *at)
+    void atomic_store "st_atomic_store"(int64_t *at, int64_t value)
+    int64_t atomic_add "st_atomic_add"(int64_t *at, int64_t value)  # returns the old value
+    void *atomic_exchange "st_atomic_exchange"(void **at, void *value)
+    bint atomic_replace "st_atomic_replace"(int64_t *at, int64_t old, int64_t value)
+    void pause "st_pause"()
+    bint has_avx2 "st_has_avx2"()
+    bint has_avx512 "st_has_avx512"()
+    int64_t cache_bytes "st_cache_bytes"(int level)
+    void advise_huge_pages "st_advise_huge_pages"(void *at, size_t size)
+
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+    ctypedef struct pthread_mutex_t:
+        pass
+    ctypedef struct pthread_cond_t:
+        pass
+    int pthread_create(pthread_t *, const void *, void *(*)(void *) noexcept nogil, void *)
+    int pthread_detach(pthread_t)
+    int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
+    int pthread_mutex_init(pthread_mutex_t *, const void *)
+    int pthread_mutex_lock(pthread_mutex_t *)
+    int pthread_mutex_unlock(pthread_mutex_t *)
+    int pthread_cond_init(pthread_cond_t *, const void *)
+    int pthread_cond_wait(pthread_cond_t *, pthread_mutex_t *)
+    int pthread_cond_signal(pthread_cond_t *)
+
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()

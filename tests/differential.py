@@ -1,0 +1,113 @@
+"""Compare random calls with NumPy. The tests run a few thousand; for more: `python -m tests.differential`."""
+
+import argparse
+
+import numpy as np
+
+import shapetools as st
+from shapetools import _cache, _search
+from tests.random_einsums import (
+    COMPLEXES,
+    LAYOUTS,
+    REALS,
+    assert_same,
+    pick,
+    random_array,
+    random_case,
+)
+
+WRITEABLE_LAYOUTS = [layout for layout in LAYOUTS if layout != "broadcast"]
+
+
+def check_forward(rng, iterations):
+    case = random_case(rng, iterations)
+    dtype = np.result_type(*case.operands)
+    if rng.random() < 0.7:
+        assert_same(st.einsum(case.subscripts, *case.operands), case.exact(dtype), dtype, case)
+        return
+    if rng.random() < 0.3:
+        dtype = np.result_type(dtype, pick(rng, ["int32", "float32", "complex128"]))
+    exact = case.exact(dtype)
+    out = random_array(rng, exact.shape, dtype, pick(rng, WRITEABLE_LAYOUTS))
+    alpha, beta = pick(rng, [(1, 0), (1, 1)] if dtype.kind == "b" else [(1, 0), (1, 1), (2, 0), (3, 2)])
+    exact = np.asarray(alpha * exact + beta * out.astype(exact.dtype))
+    assert st.einsum(case.subscripts, *case.operands, out=out, alpha=alpha, beta=beta) is out
+    assert_same(out, exact, dtype, f"{case} out={out.dtype.str, out.strides} {alpha=} {beta=}")
+
+
+def exact_gradient(case, index, upstream):
+    """By the definition: the other factors' conjugates, summed onto a zeroed copy of the operand."""
+    term, operand = case.terms[index], case.operands[index]
+    labels = "".join(dict.fromkeys(x for x, extent in zip(term, operand.shape, strict=True) if extent != 1))
+    terms = [case.output, *case.terms]
+    factors = [upstream, *(np.conj(x) for x in case.operands)]
+    factors[index + 1] = np.ones(operand.shape)
+    gradient = np.zeros(operand.shape, np.complex128)
+    positions = np.indices([operand.shape[term.index(label)] for label in labels], sparse=True)
+    place = tuple(positions[labels.index(label)] if label in labels else 0 for label in term)
+    gradient[place] = np.einsum(f"{','.join(terms)}->{labels}", *factors, dtype=np.complex128)
+    return gradient if operand.dtype.kind == "c" else gradient.real
+
+
+def check_backward(rng, iterations):
+    case = random_case(rng, iterations, dtypes=REALS * 2 + COMPLEXES)
+    dtype = np.result_type(*case.operands)
+    result, pullback = st.einsum_vjp(case.subscripts, *case.operands)
+    assert_same(result, case.exact(dtype), dtype, case)
+    upstream = random_array(rng, np.shape(result), dtype, pick(rng, LAYOUTS))
+    options, old = {}, [0] * len(case.operands)
+    if rng.random() < 0.4:
+        options["needs"] = [bool(rng.random() < 0.7) for _ in case.operands]
+        options["out"] = [
+            random_array(rng, x.shape, x.dtype, pick(rng, WRITEABLE_LAYOUTS)) if rng.random() < 0.7 else None
+            for x in case.operands
+        ]
+        if rng.random() < 0.5:
+            options["accumulate"] = True
+            old = [0 if buffer is None else buffer.copy() for buffer in options["out"]]
+    if rng.random() < 0.6:
+        gradients = pullback(upstream, **options)
+    else:
+        gradients = st.einsum_backward(case.subscripts, upstream, *case.operands, **options)
+    for index, (operand, gradient) in enumerate(zip(case.operands, gradients, strict=True)):
+        if options and not options["needs"][index]:
+            assert gradient is None
+        else:
+            exact = np.asarray(exact_gradient(case, index, upstream) + old[index])
+            assert_same(gradient, exact, operand.dtype, f"gradient {index} of {case}")
+
+
+def run(check, seeds, iterations):
+    """Half of the calls take a strategy that the cost model would not, so that every kernel is reached."""
+    threads = st.get_num_threads()
+    try:
+        for seed in seeds:
+            rng = np.random.default_rng(seed)
+            st.set_num_threads(pick(rng, [1, 2, 3, 8]))
+            _search.force_rank(int(rng.integers(24)) if seed % 2 else -1)
+            try:
+                check(rng, iterations)
+            except Exception as error:
+                error.add_note(f"seed {seed}, {iterations} iterations")
+                raise
+    finally:
+        st.set_num_threads(threads)
+        _search.force_rank(-1)
+        _cache.clear_cache()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=10_000, help="of small forward calls")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    total = 0
+    for iterations, share in [(3_000, 1), (100_000, 4), (2_000_000, 40)]:
+        for check, count in [(check_forward, arguments.count), (check_backward, arguments.count // 3)]:
+            run(check, range(arguments.seed, arguments.seed + count // share), iterations)
+            total += count // share
+    print(f"{total} random einsums agree with NumPy")
+
+
+if __name__ == "__main__":
+    main()
