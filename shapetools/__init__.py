@@ -13,16 +13,11 @@ from shapetools._inference.matching import match_shapes
 from shapetools._inference.named_rules import elementwise_shape, independent_axes
 from shapetools._inference.named_shape import NamedShape
 from shapetools._inference.reshape import reshape_shape
-from shapetools._inference.rules import (
-    broadcast_shapes,
-    concat_shape,
-    einsum_shape,
-    matmul_shape,
-    reduce_shape,
-)
+from shapetools._inference.rules import concat_shape, matmul_shape, reduce_shape
 from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
 from shapetools._inference.size import Size
 from shapetools._inference.windows import conv_shape, pool_shape
+from shapetools._integer_rules import broadcast_shapes, einsum_shape
 from shapetools._numpy_like import einsum_path, transpose
 from shapetools._plan import Plan, einsum_plan
 from shapetools._pool import get_num_threads, set_num_threads

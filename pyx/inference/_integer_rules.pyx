@@ -1,8 +1,7 @@
-# cython: binding=False
-"""The two shape rules that libraries call for every operation, for when each extent is a known int.
+"""The two shape rules that libraries call for every operation, compiled for when each extent is a known int.
 
-Both return None for anything else, mismatches included. The general rules in `shapetools._inference` then
-take over, so every conversion and every message is written once, there.
+Anything else, mismatches included, is passed to the general rules in `shapetools._inference`, so every
+conversion and every message is written once, there.
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -15,9 +14,22 @@ from shapetools._small cimport push, st_shape, values
 from shapetools._subscripts cimport Equation, parse, resolve_extents
 
 from shapetools._errors import ShapeError
+from shapetools._inference import rules
 
 cdef enum:
     MAX_RANK = 64  # NumPy's; anything higher is not a hot path
+
+
+def broadcast_shapes(*shapes):
+    """The shape that NumPy broadcasts these to."""
+    result = _broadcast(shapes)
+    return rules.broadcast_shapes(shapes) if result is None else result
+
+
+def einsum_shape(*arguments):
+    """The shape of `einsum`'s result. Call it in either of `einsum`'s forms, with shapes for the arrays."""
+    result = _einsum(arguments)
+    return rules.einsum_shape(arguments) if result is None else result
 
 
 cdef inline Py_ssize_t _read(shape, int64_t *extents) noexcept:
@@ -44,7 +56,7 @@ cdef inline Py_ssize_t _read(shape, int64_t *extents) noexcept:
     return len(<tuple>shape)
 
 
-def broadcast(tuple shapes, /):
+cdef Shape _broadcast(tuple shapes):
     cdef int64_t extents[MAX_RANK]
     cdef int64_t from_right[MAX_RANK]
     cdef int64_t extent
@@ -66,7 +78,7 @@ def broadcast(tuple shapes, /):
     return result
 
 
-def einsum(tuple arguments, /):
+cdef Shape _einsum(tuple arguments):
     if not arguments or type(arguments[0]) is not str:
         return None
     cdef Arena arena = Arena.__new__(Arena)

@@ -1,7 +1,7 @@
 """The positional rules for einsum, broadcasting, matrix products, reductions and concatenation.
 
-Each is written once, for known, unknown and symbolic extents alike. The first two try `_integer_rules` before
-that, which answers when every extent is a plain integer and all is well, and otherwise leaves it to us.
+Each is written once, for known, unknown and symbolic extents alike. The public forms of the first two are in
+`shapetools._integer_rules`, which answers for plain integers and passes the rest to us.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, overload
 
-from shapetools import _integer_rules
 from shapetools._errors import ShapeError
 from shapetools._inference import polynomial as poly
 from shapetools._inference.extents import (
@@ -31,23 +30,12 @@ from shapetools._inference.size import from_polynomial, to_polynomial
 from shapetools._subscripts import expand_subscripts, split_arguments
 
 
-def broadcast_shapes(*shapes: ShapeLike) -> Result:
-    """The shape that NumPy broadcasts these to."""
-    result = _integer_rules.broadcast(shapes)
-    if result is None:
-        return to_shape(
-            "broadcast_shapes", broadcast("broadcast_shapes", read_shapes("broadcast_shapes", shapes))
-        )
-    return result
+def broadcast_shapes(shapes: Iterable[ShapeLike]) -> Result:
+    operation = "broadcast_shapes"
+    return to_shape(operation, broadcast(operation, read_shapes(operation, shapes)))
 
 
-def einsum_shape(*arguments: Any) -> Result:
-    """The shape of `einsum`'s result. Call it in either of `einsum`'s forms, with shapes for the arrays."""
-    result = _integer_rules.einsum(arguments)
-    return _einsum_shape(arguments) if result is None else result
-
-
-def _einsum_shape(arguments: tuple[Any, ...]) -> Result:
+def einsum_shape(arguments: tuple[Any, ...]) -> Result:
     operation = "einsum_shape"
     text, operands, names = split_arguments(arguments)
     shapes = read_shapes(operation, operands)
