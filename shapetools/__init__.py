@@ -3,6 +3,7 @@
 from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
+from shapetools._bound.array import BoundArray, bind
 from shapetools._config import show_config
 from shapetools._einsum import einsum, tensordot
 from shapetools._errors import ShapeError
@@ -25,6 +26,7 @@ from shapetools._shape import Shape
 from shapetools._version import __version__
 
 __all__ = [
+    "BoundArray",
     "Broadcastable",
     "Dim",
     "NamedShape",
@@ -35,6 +37,7 @@ __all__ = [
     "Size",
     "Variadic",
     "__version__",
+    "bind",
     "broadcast_shapes",
     "concat_shape",
     "conv_shape",

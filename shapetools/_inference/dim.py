@@ -10,7 +10,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from shapetools._inference.expression_text import clean
 from shapetools._inference.layout import Layout
 from shapetools._inference.size import Size, from_polynomial, to_polynomial
 from shapetools._inference.ties import Formula, Ledger, Value
+
+if TYPE_CHECKING:
+    from shapetools._bound.array import BoundArray
 
 SizeLike = SupportsIndex | Size | Sequence[int] | NDArray[np.integer[Any]]
 Combine = Callable[[Layout, Layout], Layout]
@@ -132,6 +135,16 @@ class Dim(ties.Variable):
             raise ShapeError(f"dim {self.name!r} has no mask, because its size is not known")
         lengths = np.asarray(size)
         return np.arange(lengths.max(initial=0)) < lengths[..., None]
+
+    def arange(self) -> BoundArray:
+        """The index values along this dim, as a bound array: `i.arange() <= j.arange()` is a mask."""
+        from shapetools._bound.array import bind  # the one use of a later layer, which itself needs `Dim`
+
+        size = self.max_size
+        if isinstance(size, Size):
+            raise ShapeError(f"dim {self.name!r} has no index values yet, because its size is not known")
+        values: BoundArray = bind(np.arange(size))[self]
+        return values
 
     def declare_same_as(self, other: Dim) -> None:
         """Tie the two sizes together for good. The dims stay different axes."""
