@@ -14,7 +14,8 @@ def embed(table: Array, token_ids: Array) -> Array:
     """(vocabulary, feature) and (batch, time) give (batch, time, feature)."""
     batch, time, feature = st.dims("batch time feature")
     ids = st.bind(token_ids)[batch, time]
-    return st.bind(table)[ids, feature].order(batch, time, feature)
+    embedded: Array = st.bind(table)[ids, feature].order(batch, time, feature)
+    return embedded
 
 
 def causal_attention(queries: Array, keys: Array, values: Array, heads: int) -> Array:
@@ -29,14 +30,16 @@ def causal_attention(queries: Array, keys: Array, values: Array, heads: int) -> 
     scores = np.where(key.arange() <= query.arange(), scores, -np.inf)
     weights = np.exp(scores - scores.max(key))
     attended = (weights * v).sum(key) / weights.sum(key)
-    return attended.order(batch, query, (head, feature))
+    merged: Array = attended.order(batch, query, (head, feature))
+    return merged
 
 
 def gram_matrix(activations: Array) -> Array:
     """The mean product of each two channels: (batch, time, channel) gives (batch, channel, channel)."""
     batch, time, row, column = st.dims("batch time row column")
     x = st.bind(activations)
-    return (x[batch, time, row] * x[batch, time, column]).mean(time).order(batch, row, column)
+    gram: Array = (x[batch, time, row] * x[batch, time, column]).mean(time).order(batch, row, column)
+    return gram
 
 
 def main() -> None:

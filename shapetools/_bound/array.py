@@ -109,7 +109,14 @@ class BoundArray:
         _method, (np.cumsum, np.cumprod, np.argsort, np.clip, np.round)
     )
     conj = _operator(np.conjugate)
-    real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    @property
+    def real(self) -> Any:
+        return _call(np.real, self)
+
+    @property
+    def imag(self) -> Any:
+        return _call(np.imag, self)
 
     def astype(self, dtype: DTypeLike) -> Any:
         value = self._value.compute()
