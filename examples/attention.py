@@ -27,8 +27,8 @@ def causal_attention(queries: Array, keys: Array, values: Array, heads: int) -> 
     v = st.bind(values)[batch, key, (head, feature)]
 
     scores = (q * feature.size**-0.5 * k).sum(feature)
-    scores = np.where(key.arange() <= query.arange(), scores, -np.inf)
-    weights = np.exp(scores - scores.max(key))
+    masked: Any = np.where(key.arange() <= query.arange(), scores, -np.inf)
+    weights = np.exp(masked - masked.max(key))
     attended = (weights * v).sum(key) / weights.sum(key)
     merged: Array = attended.order(batch, query, (head, feature))
     return merged
