@@ -233,6 +233,13 @@ def assert_exact_or_refused(call, *groups):
         assert np.ravel(call()).tolist() == expected
 
 
+@pytest.mark.parametrize("extents", [(), (2, 3, 4)])
+def test_numpy_takes_the_product_as_of_a_tuple(extents):
+    for options in {}, {"dtype": np.int32}, {"axis": 0, "keepdims": True}:
+        assert repr(np.prod(Shape(extents), **options)) == repr(np.prod(extents, **options))
+    assert np.random.default_rng(0).integers(9, size=Shape(extents)).shape == extents
+
+
 def test_products():
     rng = random.Random(1)
     for items in random_tuples(1000, pool=[-1, 0, 2**31, 2**32, INT64_MAX, *[1, 1, 2, 3] * 6]):

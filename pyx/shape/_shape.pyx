@@ -173,8 +173,11 @@ cdef class Shape:
         """The number of elements."""
         return checked_product(&self.extents, 0, self.extents.ndim)
 
-    def prod(self, start=0, stop=None):
+    def prod(self, start=0, stop=None, **numpy_options):
         """The product of the extents from `start` up to `stop`. Negative bounds count from the end."""
+        if numpy_options:  # `np.prod(shape)` calls any method of this name, and should get a tuple's answer
+            import numpy
+            return numpy.prod(tuple(self)[start:stop], **numpy_options)
         return product_between(&self.extents, start, stop)
 
     def flat_2d(self):
