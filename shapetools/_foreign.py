@@ -2,17 +2,26 @@
 
 from typing import Any
 
-import numpy as np
+from numpy import einsum as numpy_einsum  # bound now, since ours may be patched over it
+
+_DEFAULTS = {"dtype": None, "order": "K", "casting": "safe", "optimize": True}
 
 
 def foreign_einsum(
-    arguments: tuple[Any, ...], out: Any, dtype: Any, order: Any, casting: Any, optimize: Any, alpha: Any, beta: Any
+    arguments: tuple[Any, ...], foreign_types: set[type], out: Any, alpha: Any, beta: Any, **options: Any
 ) -> Any:
-    """`einsum`, where an operand or `out` implements `__array_function__`."""
+    """`einsum`, where an operand or `out` is of one of these types, which implement `__array_function__`."""
     if alpha != 1 or beta != 0:
         raise TypeError("alpha and beta work on NumPy arrays only")
+    if all(kind.__module__.startswith("dask.array.") for kind in foreign_types):
+        from shapetools.interop.dask import einsum
+
+        if out is not None:
+            raise TypeError("an einsum of Dask arrays is lazy, so it takes no out")
+        del options["order"]  # a Dask array has no layout
+        return einsum(*arguments, **options)
     # Another library may not know every option, so it gets only those that were changed.
-    options = {"out": out, "dtype": dtype, "order": order, "casting": casting, "optimize": optimize}
-    defaults = {"out": None, "dtype": None, "order": "K", "casting": "safe", "optimize": True}
-    changed = {name: value for name, value in options.items() if value is not defaults[name]}
-    return np.einsum(*arguments, **changed)
+    changed = {name: value for name, value in options.items() if str(value) != str(_DEFAULTS[name])}
+    if out is not None:
+        changed["out"] = out
+    return numpy_einsum(*arguments, **changed)

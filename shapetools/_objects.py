@@ -1,45 +1,50 @@
-"""Einsum over Python objects: our order of contraction, with NumPy's einsum for each step."""
+"""Einsum over Python objects, with NumPy's einsum for each step of a path.
+
+Factors are multiplied in the order of the operands, since the objects may be matrices or quaternions.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy import einsum as numpy_einsum  # bound now, since ours may be patched over it
 
-from shapetools._explanation import Explanation, path_steps
+from shapetools._explanation import Explanation, Term, follow_path
+
+Array = np.ndarray[Any, np.dtype[Any]]
 
 
-def _step(arrays: Sequence[Any], terms: Sequence[Sequence[int]], result: Sequence[int]) -> NDArray[Any]:
+def _contract(arrays: Sequence[Array], terms: Sequence[Term], result: Term) -> Array:
     # NumPy takes few labels, so each step numbers its own.
     numbers = {label: at for at, label in enumerate(dict.fromkeys(label for term in terms for label in term))}
     arguments: list[Any] = []
     for array, term in zip(arrays, terms, strict=True):
         arguments += [array, [numbers[label] for label in term]]
-    value = np.einsum(*arguments, [numbers[label] for label in result], dtype=object)
+    value = numpy_einsum(*arguments, [numbers[label] for label in result], dtype=object)
     if result:
         return np.asarray(value)
-    boxed = np.empty((), object)
+    boxed = np.empty((), object)  # `asarray` would unpack an element that is a sequence
     boxed[()] = value
     return boxed
 
 
 def contract_objects(
     explanation: Explanation,
-    operands: Sequence[NDArray[Any]],
-    out: NDArray[Any] | None,
-    order: Literal["A", "C", "F", "K"],
-    alpha: object,
-    beta: object,
+    operands: Sequence[Array],
+    out: Array | None,
+    order: Literal["C", "F", "K"],
+    alpha: Any,
+    beta: Any,
 ) -> Any:
     """`alpha` is None for 1, and `beta` for 0."""
     arrays = [operand.astype(object, copy=False) for operand in operands]
-    for positions, terms, result in path_steps(explanation):
-        value = _step([arrays[at] for at in positions], terms, result)
-        arrays = [array for at, array in enumerate(arrays) if at not in positions] + [value]
-    total = np.array(arrays[0], order=order)
+    total = follow_path(explanation, arrays, _contract).copy(order)
     if alpha is not None:
-        total *= alpha
+        np.multiply(alpha, total, out=total)
     if out is None:
         return total if total.ndim else total[()]
-    out[...] = total if beta is None else total + beta * out.astype(object)
+    if beta is not None:
+        old = np.array(out, object)
+        total += np.multiply(beta, old, out=old)
+    out[...] = total.astype(out.dtype, copy=False)  # an element that cannot be cast leaves `out` as it was
     return out

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from shapetools._explanation import Explanation, Term, path_steps
+from shapetools._explanation import Explanation, Term, element_count, path_steps
 
 Row = Sequence[str]
 
@@ -18,15 +18,10 @@ def _subscripts(explanation: Explanation, inputs: Iterable[Term], output: Term) 
     return f"{','.join(map(spell, inputs))}->{spell(output)}"
 
 
-def _size(explanation: Explanation, labels: Iterable[int]) -> int:
-    extents = explanation["extents"]
-    return math.prod(extents[label] for label in set(labels) if label < len(extents))
-
-
 def _operations(explanation: Explanation, inputs: Sequence[Term], output: Term) -> int:
     """Multiplications, and additions if anything is summed."""
     labels = {label for term in inputs for label in term}
-    return _size(explanation, labels) * (len(inputs) - 1 + (not labels <= set(output)))
+    return element_count(explanation, labels) * (len(inputs) - 1 + (not labels <= set(output)))
 
 
 def _count(number: int) -> str:
@@ -49,18 +44,20 @@ def _plan_rows(explanation: Explanation) -> list[Row]:
     rows: list[Row] = [("step", "kernel", "in chunks of", "operations", "elements")]
     total = largest = 0
     for number, ((output, *inputs), kernel, swept) in enumerate(explanation["steps"], 1):
-        operations, size = _operations(explanation, inputs, output), _size(explanation, output)
+        operations, size = _operations(explanation, inputs, output), element_count(explanation, output)
         total += operations
         largest = max(largest, size if number < len(explanation["steps"]) else 0)
         chunks = explanation["letters"][swept] if swept >= 0 else ""
-        rows.append((_subscripts(explanation, inputs, output), kernel, chunks, _count(operations), _count(size)))
+        subscripts = _subscripts(explanation, inputs, output)
+        rows.append((subscripts, kernel, chunks, _count(operations), _count(size)))
     rows.append(("total", "", "", _count(total), ""))
     rows.append(("largest intermediate", "", "", "", _count(largest)))
     return rows
 
 
 def _title(explanation: Explanation) -> str:
-    return f"{_subscripts(explanation, explanation['terms'], explanation['output'])} in {explanation['dtype']}"
+    subscripts = _subscripts(explanation, explanation["terms"], explanation["output"])
+    return f"{subscripts} in {explanation['dtype']}"
 
 
 def plan_text(explanation: Explanation) -> str:
@@ -83,7 +80,7 @@ def path_text(explanation: Explanation) -> str:
     terms, output = explanation["terms"], explanation["output"]
     steps = [(inputs, result) for _, inputs, result in path_steps(explanation)]
     costs = [_operations(explanation, *step) for step in steps]
-    largest = max(_size(explanation, result) for _, result in steps)
+    largest = max(element_count(explanation, result) for _, result in steps)
     summary = [
         ("Complete contraction:", _subscripts(explanation, terms, output)),
         ("Naive FLOP count:", _count(_operations(explanation, terms, output))),

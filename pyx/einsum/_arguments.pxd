@@ -21,8 +21,12 @@ cdef bint overlaps_any(cnp.ndarray array, PyObject **others, int count) noexcept
 cdef inline void start_request(Request *request, text, names, PyObject **operands, int count) noexcept:
     """A forward call with every option at its default."""
     request.text, request.names, request.positions = <PyObject *>text, <PyObject *>names, <PyObject *>None
-    request.output, request.operands, request.operand_count, request.buffers = <PyObject *>None, operands, count, NULL
-    request.options = Options(NO_LIMIT, thread_count(), FORWARD, NO_TYPE, cnp.NPY_KEEPORDER, cnp.NPY_SAFE_CASTING, 0, 0)
+    request.operands, request.operand_count = operands, count
+    request.output, request.buffers = <PyObject *>None, NULL
+    request.options = Options(
+        size_limit=NO_LIMIT, threads=thread_count(), purpose=FORWARD, type_number=NO_TYPE,
+        order=cnp.NPY_KEEPORDER, casting=cnp.NPY_SAFE_CASTING, scaling=0, buffered=False,
+    )
 
 
 cdef inline bint are_plain_arrays(PyObject **operands, Py_ssize_t count) noexcept:

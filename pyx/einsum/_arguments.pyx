@@ -15,7 +15,9 @@ from shapetools._dtypes import CASTINGS
 
 cnp.import_array()
 
-cdef dict ORDERS = {"K": cnp.NPY_KEEPORDER, "C": cnp.NPY_CORDER, "F": cnp.NPY_FORTRANORDER, "A": cnp.NPY_ANYORDER}
+cdef dict ORDERS = {
+    "K": cnp.NPY_KEEPORDER, "C": cnp.NPY_CORDER, "F": cnp.NPY_FORTRANORDER, "A": cnp.NPY_ANYORDER,
+}
 cdef tuple SEARCHES = ("greedy", "optimal")
 cdef object NUMPY_DISPATCH = np.ndarray.__array_function__
 cdef object asarray = np.asarray
@@ -71,13 +73,15 @@ cdef tuple read_optimize(Options *options, optimize):
         return None
     if isinstance(optimize, (list, tuple)) and optimize and isinstance(optimize[0], str):
         if optimize[0] == "einsum_path":
-            return tuple([tuple([PyNumber_Index(position) for position in step]) for step in optimize[1:]])
+            steps = tuple([tuple([PyNumber_Index(position) for position in step]) for step in optimize[1:]])
+            return steps or ((0,),)  # a lone operand needs a step too, for its sums and its transposition
         if len(optimize) == 2 and isinstance(optimize[1], numbers.Real):
             options.size_limit = int(max(0, min(optimize[1], 2.0 ** 62)))
             optimize = optimize[0]
     if not isinstance(optimize, str):
         raise TypeError(
-            f"optimize must be a bool, a search's name, (name, size limit) or ['einsum_path', ...], not {optimize!r}"
+            "optimize must be a bool, a search's name, (name, size limit) or ['einsum_path', ...], "
+            f"not {optimize!r}"
         )
     if optimize not in SEARCHES:
         raise ValueError(f"optimize must name one of the searches {SEARCHES}, not {optimize!r}")
@@ -85,7 +89,7 @@ cdef tuple read_optimize(Options *options, optimize):
 
 
 cdef int check_writeable(array, str name) except -1:
-    if not cnp.PyArray_Check(array):
+    if not cnp.PyArray_CheckExact(array) and (not cnp.PyArray_Check(array) or is_foreign(array)):
         raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
     if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
         raise ValueError(f"{name} is read-only")

@@ -12,6 +12,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from shapetools._arena cimport allocate
+from shapetools._draft cimport new_draft
 from shapetools._planner cimport plan_routine
 from shapetools._request cimport Request
 from shapetools._routine cimport Routine
@@ -23,6 +24,10 @@ cdef enum:
     WAYS = 4
     CAPACITY = WAYS << SET_BITS
     MAX_BYTES = 32 << 20
+
+
+cdef extern from *:
+    const uint64_t GOLDEN_RATIO "0x9E3779B97F4A7C15ULL"  # in fixed point; multiplying by it spreads bits
 
 
 # What to do with the key's words as they are produced.
@@ -41,7 +46,7 @@ cdef struct Walk:
 
 cdef inline void _visit(Walk *walk, int64_t word) noexcept:
     if walk.action == HASH:
-        walk.value = (walk.value << 9 | walk.value >> 55) + <uint64_t>word * 0x9E3779B97F4A7C15ULL
+        walk.value = (walk.value << 9 | walk.value >> 55) + <uint64_t>word * GOLDEN_RATIO
     elif walk.action == COMPARE:
         walk.value |= word ^ walk.words[walk.count]
     else:
@@ -86,7 +91,7 @@ cdef bint serves(Routine routine, const Request *request) noexcept:
     return (
         not _walk(request, COMPARE, routine.words).value
         and (<PyObject *>routine.text == request.text or <str>routine.text == <str>request.text)
-        and (<PyObject *>routine.positions == request.positions or routine.positions == <object>request.positions)
+        and (routine.positions is <object>request.positions or routine.positions == <object>request.positions)
     )
 
 
@@ -101,7 +106,9 @@ cdef class Cache:
         cdef int way
         with cython.critical_section(self):
             for way in range(WAYS):
-                if ways[way] and (<Routine>ways[way]).key_hash == key_hash and serves(<Routine>ways[way], request):
+                if not ways[way] or (<Routine>ways[way]).key_hash != key_hash:
+                    continue
+                if serves(<Routine>ways[way], request):
                     if way:
                         ways[way], ways[way - 1] = ways[way - 1], ways[way]
                         way -= 1
@@ -134,12 +141,13 @@ cdef Cache cache = Cache()
 
 cdef Routine find_routine(const Request *request):
     cdef Walk walk = _walk(request, HASH, NULL)
-    cdef uint64_t mixed = (walk.value ^ walk.value >> 32 ^ hash(<object>request.text)) * 0x9E3779B97F4A7C15ULL
-    cdef size_t key_hash = mixed >> 32
+    cdef uint64_t folded = walk.value ^ walk.value >> 32 ^ hash(<object>request.text)
+    cdef size_t key_hash = folded * GOLDEN_RATIO >> 32
     cdef Routine routine = cache.get(request, key_hash)
     if routine is None:
-        routine = plan_routine(request)
-        routine.text, routine.positions, routine.key_hash = <object>request.text, <object>request.positions, key_hash
+        routine = plan_routine(new_draft(request))
+        routine.text, routine.positions = <object>request.text, <object>request.positions
+        routine.key_hash = key_hash
         routine.allocated += len(routine.text)
         routine.words = <int64_t *>allocate(routine, walk.count * sizeof(int64_t))
         _walk(request, STORE, routine.words)

@@ -8,11 +8,14 @@ from cpython.ref cimport Py_INCREF
 from shapetools._arguments cimport check_writeable, items_of, overlaps_any
 from shapetools._block cimport run_block
 from shapetools._cache cimport find_routine
+from shapetools._draft cimport resolved_order
 from shapetools._dtypes cimport store_scale
+from shapetools._explain cimport explain_path
 from shapetools._kinds cimport is_number
-from shapetools._planner cimport explain
-from shapetools._request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, Request
+from shapetools._request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, Request, buffer_for
 from shapetools._routine cimport CAST, RUN, VIEW, Routine, execute, new_array, new_view
+
+import numpy as np
 
 from shapetools._objects import contract_objects
 
@@ -96,15 +99,18 @@ cdef tuple _operands(const Request *request):
     return tuple([<object>request.operands[index] for index in range(request.operand_count)])
 
 
+cdef object _as_numbers(cnp.ndarray array, cnp.dtype dtype):
+    return array if is_number(cnp.PyArray_TYPE(array)) else array.astype(dtype)
+
+
 cdef object _run_on_numbers(Routine routine, Request request, alpha, beta):
     """Arrays of objects or strings, with a numeric `dtype`: NumPy casts them."""
-    arrays = tuple([
-        array if is_number(cnp.PyArray_TYPE(array)) else array.astype(routine.dtype) for array in _operands(&request)
-    ])
+    arrays = tuple([_as_numbers(array, routine.dtype) for array in _operands(&request)])
     out = numeric = <object>request.output
-    if out is not None and not is_number(cnp.PyArray_TYPE(out)):
-        numeric = out.astype(routine.dtype) if request.options.scaling & ACCUMULATES else (
-            cnp.PyArray_EMPTY((<cnp.ndarray>out).ndim, (<cnp.ndarray>out).shape, routine.dtype.type_num, False))
+    if request.options.scaling & ACCUMULATES:
+        numeric = _as_numbers(out, routine.dtype)
+    elif out is not None and not is_number(cnp.PyArray_TYPE(out)):
+        numeric = np.empty(out.shape, routine.dtype)
     request.operands, request.output = items_of(arrays), <PyObject *>numeric
     request.options.type_number = routine.dtype.type_num
     result = run_forward(find_routine(&request), &request, alpha, beta, None)
@@ -115,19 +121,21 @@ cdef object _run_on_numbers(Routine routine, Request request, alpha, beta):
 
 
 cdef object _run_on_objects(const Request *request, alpha, beta):
-    cdef int scaling = request.options.scaling
-    return contract_objects(explain(request), _operands(request), <object>request.output, "ACFK"[request.options.order + 1],
-                            alpha if scaling & HAS_ALPHA else None, beta if scaling & ACCUMULATES else None)
+    return contract_objects(
+        explain_path(request), _operands(request), <object>request.output, "CFK"[resolved_order(request)],
+        alpha if request.options.scaling & HAS_ALPHA else None,
+        beta if request.options.scaling & ACCUMULATES else None,
+    )
 
 
 cdef tuple run_gradients(Routine routine, const Request *request, cnp.ndarray saved):
     cdef list gradients = []
     cdef int index
-    if routine.route != RUN:
-        raise TypeError("gradients need arrays of NumPy's own numeric dtypes")
     for index in range(request.operand_count):
-        buffer = <object>request.buffers[index] if request.buffers else None
-        gradients.append(new_array(&routine.results[index]) if buffer is None else None if buffer is False else buffer)
+        buffer = buffer_for(request, index)
+        if buffer is None:
+            buffer = new_array(&routine.results[index])
+        gradients.append(None if buffer is False else buffer)
     results = tuple(gradients)
     _execute(routine, request, request.output, <PyObject *>saved, results, NULL, NULL)
     return results

@@ -56,7 +56,8 @@ cdef int _check_buffers(const Request *request, cnp.dtype compute) except -1:
     cdef int index
     for index in range(request.operand_count if request.buffers else 0):
         if cnp.PyArray_Check(<object>request.buffers[index]):
-            gradient, buffer = gradient_dtype(_dtype(request.operands[index]), compute), _dtype(request.buffers[index])
+            gradient = gradient_dtype(_dtype(request.operands[index]), compute)
+            buffer = _dtype(request.buffers[index])
             _check_cast(gradient, buffer, cnp.NPY_SAME_KIND_CASTING, "the gradient for out[{}]", index)
             if is_complex(buffer.type_num) and not is_complex(gradient.type_num):
                 raise TypeError(f"out[{index}] is {buffer}, but the gradient of operand {index} is real")
@@ -69,8 +70,8 @@ cdef cnp.dtype compute_dtype(const Request *request):
     cdef cnp.dtype dtype = _common_dtype(request) if type_number == NO_TYPE else None
     if dtype is not None:
         type_number = dtype.type_num
-        if not is_number(type_number) and (type_number != cnp.NPY_OBJECT or request.options.purpose):
-            raise TypeError(f"einsum cannot {'differentiate' if request.options.purpose else 'compute'} in {dtype!r}")
+        if not is_number(type_number) and type_number != cnp.NPY_OBJECT:
+            raise TypeError(f"einsum cannot compute in {dtype!r}")
     dtype = cnp.PyArray_DescrFromType(type_number)  # in native byte order
     for index in range(request.operand_count):
         _check_cast(_dtype(request.operands[index]), dtype, casting, "operand {}", index)
@@ -84,12 +85,11 @@ cdef cnp.dtype compute_dtype(const Request *request):
 
 
 cdef cnp.dtype gradient_dtype(cnp.dtype operand, cnp.dtype compute):
-    inexact = is_number(operand.type_num) and is_inexact(operand.type_num)
-    return cnp.PyArray_DescrFromType(operand.type_num) if inexact else compute
+    return cnp.PyArray_DescrFromType(operand.type_num) if is_inexact(operand.type_num) else compute
 
 
 cdef int store_scale(char *scale, value, str name, cnp.dtype dtype) except -1:
-    """Write alpha or beta in the working kind. Like a Python scalar in NumPy, it may not change the dtype."""
+    """Write alpha or beta in the working kind. As with NumPy's Python scalars, it must fit the dtype."""
     cdef long double complex stored
     cdef int kind = kind_of(dtype.type_num)
     if isinstance(value, (int, np.integer, np.bool_)):

@@ -10,11 +10,12 @@ from shapetools._arguments cimport (
 )
 from shapetools._cache cimport find_routine
 from shapetools._call cimport run_forward, set_output
-from shapetools._planner cimport explain
+from shapetools._explain cimport explain_path
 from shapetools._request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, Request
-from shapetools._subscripts cimport split_arguments
+from shapetools._subscripts cimport MAX_RANK, split_arguments
 
 import numpy as np
+from numpy import tensordot as numpy_tensordot  # bound now, since ours may be patched over it
 
 from shapetools._errors import ShapeError
 from shapetools._foreign import foreign_einsum
@@ -25,7 +26,6 @@ cnp.import_array()
 cdef object KEEP = "K", SAFE = "safe", ONE = 1, ZERO = 0
 
 cdef enum:
-    MAX_RANK = 64
     FIRST_LETTER = 0x4E00  # of a long run of letters, for tensordot's labels
 
 
@@ -44,7 +44,9 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
     if not are_plain_arrays(items_of(arrays), len(arrays)):
         arrays = as_arrays(arrays)
     if arrays is None or (out is not None and not cnp.PyArray_CheckExact(out) and is_foreign(out)):
-        return foreign_einsum((subscripts, *operands), out, dtype, order, casting, optimize, alpha, beta)
+        arguments = (subscripts, *operands)
+        return foreign_einsum(arguments, _foreign_types((*arguments, out)), out, alpha, beta, dtype=dtype,
+                              order=order, casting=casting, optimize=optimize)
     start_request(&request, text, names, items_of(arrays), len(arrays))
     if dtype is not None or order is not KEEP or casting is not SAFE:
         read_options(&request.options, dtype, order, casting)
@@ -59,25 +61,28 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
     return run_forward(find_routine(&request), &request, alpha, beta, None)
 
 
+cdef set _foreign_types(tuple arguments):
+    return {type(argument) for argument in arguments if is_foreign(argument)}
+
+
 cdef int _scaling(alpha, beta, out) except -1:
     for name, scale in (("alpha", alpha), ("beta", beta)):
         if not np.isscalar(scale) or isinstance(scale, (str, bytes)):
             raise TypeError(f"{name} must be a number, not {type(scale).__name__}")
     if beta != 0 and out is None:
         raise ValueError(f"beta={beta!r} scales the old values of out, so it needs an out")
-    return (HAS_ALPHA if alpha != 1 else 0) | (0 if beta == 0 else ACCUMULATES if beta == 1 else ACCUMULATES | HAS_BETA)
+    return HAS_ALPHA * bool(alpha != 1) | ACCUMULATES * bool(beta != 0) | HAS_BETA * bool(beta not in (0, 1))
 
 
-def explain_einsum(str text, dict names, tuple arrays, optimize=True, dtype=None, order="K", casting="safe"):
-    """How a call would run. Of the arrays, only the dtypes, extents and strides are read."""
+def explain_einsum(str text, dict names, shapes, dtypes, optimize=True, dtype=None, casting="safe"):
+    """The `Explanation`, with a path, of a call on arrays of these shapes and dtypes."""
     cdef Request request
-    if not are_plain_arrays(items_of(arrays), len(arrays)):
-        raise TypeError("explain_einsum takes plain ndarrays")
+    arrays = tuple([np.broadcast_to(np.empty((), kind), shape) for shape, kind in zip(shapes, dtypes)])
     start_request(&request, text, names, items_of(arrays), len(arrays))
-    read_options(&request.options, dtype, order, casting)
+    read_options(&request.options, dtype, None, casting)
     positions = read_optimize(&request.options, optimize)
     request.positions = <PyObject *>positions
-    return explain(&request)
+    return explain_path(&request)
 
 
 cdef list _read_axes(axes, int ndim, str name):
@@ -123,7 +128,7 @@ def tensordot(a, b, axes=2):
     """Sum the products of `a` and `b` over pairs of axes, as `numpy.tensordot` does."""
     cdef tuple arrays = as_arrays((a, b))
     if arrays is None:
-        return np.tensordot(a, b, axes)
+        return numpy_tensordot(a, b, axes)
     cdef cnp.ndarray left = <cnp.ndarray>arrays[0], right = <cnp.ndarray>arrays[1]
     cdef int partners[MAX_RANK]
     cdef Py_UCS4 letters[2 * MAX_RANK + 1]

@@ -1,8 +1,12 @@
-"""`einsum_vjp` and `einsum_backward`."""
+"""`einsum_vjp` and `einsum_backward`.
+
+Both go through a `Pullback`. One that has no saved intermediates, or cannot use them, computes them again.
+"""
 
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.stdint cimport int64_t
 
 from shapetools._arguments cimport (
     as_own_arrays, check_writeable, items_of, overlaps_any, read_optimize, start_request,
@@ -29,7 +33,8 @@ cdef class Pullback:
     cdef object text
     cdef object names
     cdef tuple operands
-    cdef object optimize
+    cdef tuple positions
+    cdef int64_t size_limit
     cdef Routine forward  # None if nothing was saved
     cdef cnp.ndarray saved
 
@@ -44,18 +49,18 @@ cdef class Pullback:
         """The size of the intermediates that it keeps."""
         return 0 if self.saved is None else cnp.PyArray_NBYTES(self.saved)
 
-    cdef tuple start(self, Request *request):
-        """The forward request. Returns the explicit path, which the request borrows."""
+    cdef int start(self, Request *request) except -1:
+        """The forward request."""
         start_request(request, self.text, self.names, items_of(self.operands), len(self.operands))
-        positions = None if self.optimize is True else read_optimize(&request.options, self.optimize)
-        request.positions, request.options.purpose = <PyObject *>positions, SAVING
-        return positions
+        request.positions = <PyObject *>self.positions
+        request.options.size_limit, request.options.purpose = self.size_limit, SAVING
+        return 0
 
     cdef tuple gradients(self, grad_out, needs, out, bint accumulate):
         cdef Request request
         cdef tuple buffers
         cdef Routine routine
-        _positions = self.start(&request)
+        self.start(&request)
         # What was saved fits only the same layouts and thread count, and is only as precise as its dtype.
         cdef bint uses_saved = self.saved is not None and serves(self.forward, &request)
         upstream = grad_out if cnp.PyArray_CheckExact(grad_out) else _as_upstream(grad_out, self.operands)
@@ -75,11 +80,15 @@ cdef class Pullback:
 
 cdef Pullback _new_pullback(subscripts, tuple operands, optimize, str function):
     cdef Pullback pullback = Pullback.__new__(Pullback)
+    cdef Request request
     if type(subscripts) is str:
         pullback.text = subscripts
     else:
         pullback.text, operands, pullback.names = split_arguments((subscripts, *operands))
-    pullback.operands, pullback.optimize = as_own_arrays(operands, function), optimize
+    pullback.operands = as_own_arrays(operands, function)
+    start_request(&request, None, None, NULL, 0)
+    pullback.positions = None if optimize is True else read_optimize(&request.options, optimize)
+    pullback.size_limit = request.options.size_limit
     return pullback
 
 
@@ -91,7 +100,7 @@ cdef object _as_upstream(grad_out, tuple operands):
 
 cdef tuple _one_per_operand(entries, str name, Py_ssize_t count):
     if not isinstance(entries, (tuple, list)) and not (name == "needs" and isinstance(entries, np.ndarray)):
-        raise TypeError(f"{name} must be a tuple or list with one entry per operand, not {type(entries).__name__}")
+        raise TypeError(f"{name} must be a tuple with an entry per operand, not {type(entries).__name__}")
     if len(entries) != count:
         raise ValueError(f"{name} has {len(entries)} entries, but there are {count} operands")
     return tuple(entries)
@@ -124,7 +133,7 @@ cdef bint _buffers_overlap(const Request *request, bint accumulate) except -1:
         for other in range(index):
             if overlaps_any(buffer, &request.buffers[other], 1):
                 if not accumulate and np.shares_memory(buffer, <object>request.buffers[other]):
-                    raise ValueError(f"out[{other}] and out[{index}] share memory, which needs accumulate=True")
+                    raise ValueError(f"out[{other}] and out[{index}] overlap, which needs accumulate=True")
                 overlap = True
     return overlap
 
@@ -133,7 +142,7 @@ def einsum_vjp(subscripts, /, *operands, optimize=True):
     """Returns an einsum's result, and a pullback that turns the result's gradient into the operands'."""
     cdef Pullback pullback = _new_pullback(subscripts, operands, optimize, "einsum_vjp")
     cdef Request request
-    _positions = pullback.start(&request)
+    pullback.start(&request)
     cdef Routine routine = find_routine(&request)
     cdef cnp.npy_intp size = routine.saved_bytes
     if size:
@@ -151,4 +160,5 @@ def einsum_backward(subscripts, grad_out, /, *operands, needs=None, out=None, bi
     """
     if not isinstance(subscripts, (str, bytes)):
         subscripts, grad_out = grad_out, subscripts
-    return _new_pullback(subscripts, operands, optimize, "einsum_backward").gradients(grad_out, needs, out, accumulate)
+    cdef Pullback pullback = _new_pullback(subscripts, operands, optimize, "einsum_backward")
+    return pullback.gradients(grad_out, needs, out, accumulate)

@@ -9,10 +9,12 @@ from shapetools._arguments cimport (
 )
 from shapetools._cache cimport find_routine, serves
 from shapetools._call cimport run_forward, set_output
-from shapetools._planner cimport explain, result_shape
+from shapetools._draft cimport new_draft
+from shapetools._explain cimport explain_routine
 from shapetools._pool cimport thread_count
 from shapetools._request cimport Request
 from shapetools._routine cimport Routine
+from shapetools._small cimport as_tuple
 from shapetools._subscripts cimport split_arguments
 
 import functools
@@ -61,6 +63,9 @@ cdef object _as_stand_in(operand, dtype):
 cdef class Plan:
     """An einsum for operands of fixed shapes: `plan(*operands, out=None)`. Print it to see its steps."""
 
+    def __cinit__(self):
+        self.shapes, self.stand_ins, self.routines, self.vectorcall = (), (), [], <void *>_vectorcall
+
     def __init__(self):
         raise TypeError("a Plan comes from einsum_plan")
 
@@ -79,9 +84,9 @@ cdef class Plan:
             if serves(<Routine>candidate, request):
                 return <Routine>candidate
         for index in range(request.operand_count):
-            shape = (<object>request.operands[index]).shape
-            if shape != self.shapes[index]:
-                raise ShapeError(f"operand {index} has shape {shape}, but the plan is for {self.shapes[index]}")
+            shape, planned = (<object>request.operands[index]).shape, self.shapes[index]
+            if shape != planned:
+                raise ShapeError(f"operand {index} has shape {shape}, but the plan is for {planned}")
         routine = find_routine(request)
         if routine.is_reusable():
             routines = [routine, *routines[:REMEMBERED - 1]]
@@ -108,7 +113,7 @@ cdef class Plan:
     def _explain(self):
         cdef Request request
         self.start(&request, items_of(self.stand_ins))
-        return explain(&request)
+        return explain_routine(&request)
 
     def __str__(self):
         return plan_text(self._explain())
@@ -122,10 +127,13 @@ cdef class Plan:
     def __reduce__(self):
         # Public names and plain values only, so that any later release can load it.
         layouts = [(array.dtype.str, array.strides) for array in self.stand_ins]
-        return functools.partial(einsum_plan, **self.keywords), (self.text, *[tuple(shape) for shape in self.shapes]), layouts
+        return functools.partial(einsum_plan, **self.keywords), (self.text, *map(tuple, self.shapes)), layouts
 
     def __setstate__(self, layouts):
-        self.stand_ins = tuple([stand_in(shape, layout[0], layout[1]) for shape, layout in zip(self.shapes, layouts)])
+        self.stand_ins = tuple([
+            stand_in(shape, dtype, strides)
+            for shape, (dtype, strides) in zip(self.shapes, layouts, strict=True)
+        ])
 
 
 cdef object _vectorcall(Plan plan, PyObject **arguments, size_t flagged_count, PyObject *keywords):
@@ -159,10 +167,10 @@ def einsum_plan(subscripts, /, *arrays_or_shapes, dtype=None, order="K", casting
     }
     plan.stand_ins = tuple([_as_stand_in(operand, dtype) for operand in operands])
     plan.shapes = tuple([Shape(array.shape) for array in plan.stand_ins])
-    plan.routines, plan.vectorcall = [], <void *>_vectorcall
     plan.start(&request, items_of(plan.stand_ins))
     plan.routine_for(&request)
-    plan.shape = Shape(result_shape(&request))
+    draft = new_draft(&request)
+    plan.shape = Shape(as_tuple(&draft.shape))
     return plan
 
 

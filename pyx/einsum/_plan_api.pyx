@@ -30,6 +30,9 @@ cdef extern from "shapetools.h":
 
 cnp.import_array()
 
+cdef enum:
+    STACK_SLOTS = 16
+
 
 cdef object _prepare(object plan, int type_number, const int64_t **strides):
     cdef Plan checked = <Plan?>plan
@@ -51,18 +54,19 @@ cdef object _prepare(object plan, int type_number, const int64_t **strides):
 
 
 cdef st_status _run(PyObject *prepared, const void **operands, void *out) noexcept nogil:
-    cdef char *few[16]
+    cdef char *few[STACK_SLOTS]
     cdef int index, count = (<Routine>prepared).operand_count
     cdef char **slots = few
     cdef Controls controls
-    if count >= 16:
+    if count >= STACK_SLOTS:
         slots = <char **>malloc((count + 1) * sizeof(void *))
         if not slots:
             return ST_NO_MEMORY
     slots[0] = <char *>out
     for index in range(count):
         slots[index + 1] = <char *>operands[index]
-    controls.watch.interrupted, controls.watch.cancelled, controls.alpha, controls.beta = NULL, False, NULL, NULL
+    controls.watch.interrupted, controls.watch.cancelled = NULL, False
+    controls.alpha = controls.beta = NULL
     cdef bint finished = run_program(&(<Routine>prepared).program, slots, &controls) == FINISHED
     if slots != few:
         free(slots)

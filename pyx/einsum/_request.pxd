@@ -43,3 +43,7 @@ cdef struct Request:
     int operand_count
     PyObject **buffers  # for gradients, per operand: an array, None for a new one, False for none. Or NULL.
     Options options
+
+
+cdef inline object buffer_for(const Request *request, int index):
+    return <object>request.buffers[index] if request.buffers else None

@@ -8,7 +8,7 @@ from shapetools._arena cimport Arena, allocate
 from shapetools._graph cimport Tensor
 from shapetools._routine cimport Result
 from shapetools._small cimport find, st_shape, values
-from shapetools._subscripts cimport Equation
+from shapetools._subscripts cimport MAX_RANK, Equation
 
 cnp.import_array()
 
@@ -41,7 +41,8 @@ cdef int describe_result(Arena arena, Result *result, cnp.dtype dtype, const st_
 
 cdef int describe_like(Arena arena, Result *result, cnp.dtype dtype, cnp.ndarray model) except -1:
     """A dense array with the model's shape and order of axes; C's order if the model is broadcast."""
-    cdef int64_t axes[64]
+    cdef int64_t axes[MAX_RANK]
+    cdef int64_t stride
     cdef int axis, place
     cdef bint is_broadcast = False
     _start(arena, result, dtype.type_num, model.ndim)
@@ -49,8 +50,8 @@ cdef int describe_like(Arena arena, Result *result, cnp.dtype dtype, cnp.ndarray
         result.shape[axis] = model.shape[axis]
         is_broadcast |= model.strides[axis] == 0 and model.shape[axis] > 1
     for axis in range(model.ndim):
-        place = axis
-        while place and not is_broadcast and llabs(model.strides[axes[place - 1]]) < llabs(model.strides[axis]):
+        place, stride = axis, llabs(model.strides[axis])
+        while place and not is_broadcast and llabs(model.strides[axes[place - 1]]) < stride:
             axes[place] = axes[place - 1]
             place -= 1
         axes[place] = axis

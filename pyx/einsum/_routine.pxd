@@ -3,6 +3,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from shapetools._arena cimport Arena
+from shapetools._kinds cimport is_number
 from shapetools._program cimport Program
 
 
@@ -39,7 +40,7 @@ cdef class Routine(Arena):
 
     cdef inline bint is_reusable(self) noexcept:
         """The key does not tell one dtype of strings or records from another."""
-        return self.route != CAST
+        return self.route == RUN or (self.route == VIEW and is_number(self.dtype.type_num))
 
 
 cdef cnp.ndarray new_array(const Result *result)

@@ -71,5 +71,5 @@ cdef int execute(Routine routine, char **slots, const char *alpha, const char *b
         with nogil:
             outcome = run_program(&routine.program, slots, &controls)
     if outcome == OUT_OF_MEMORY:
-        raise MemoryError(f"einsum could not allocate {routine.program.scratch_bytes:,} bytes of working memory")
+        raise MemoryError(f"einsum could not get {routine.program.scratch_bytes:,} bytes of working memory")
     return -1 if outcome == CANCELLED else 0

@@ -9,6 +9,7 @@ cdef enum:
     MAX_OPERANDS = 10_000
     MAX_LABELS = 40_000
     MAX_TEXT_LENGTH = 1_000_000
+    MAX_RANK = 64  # NumPy's
 
 
 # Subscripts with their ellipses expanded and their labels numbered from 0.

@@ -17,7 +17,6 @@ cdef str NUMPY_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 cdef enum:
     FIRST_SPARE_LETTER = 0x20000  # CJK extension B: 42,720 consecutive letters
-    MAX_RANK = 64  # NumPy's
     # Tokens other than labels, which are their own numbers.
     ELLIPSIS = -1
     COMMA = -2
