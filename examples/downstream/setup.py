@@ -1,4 +1,4 @@
-"""Two extensions that use the C API of shapetools, one from Cython and one from C.
+"""Extensions that use the C API of shapetools: shapes from C and from Cython, and a plan from Cython.
 
 With shapetools, Cython and setuptools installed: `pip install --no-build-isolation .`
 """
@@ -17,7 +17,7 @@ setup(
     ext_modules=[
         Extension("shape_keys", ["shape_keys.c"], include_dirs=include_dirs),
         *cythonize(
-            Extension("batching", ["batching.pyx"], include_dirs=include_dirs),
+            [Extension(name, [f"{name}.pyx"], include_dirs=include_dirs) for name in ("batching", "markov")],
             # Needed only for an editable install of shapetools, which Cython cannot see by itself.
             include_path=[str(Path(shapetools.__file__).parents[1])],
             build_dir="build",
