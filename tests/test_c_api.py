@@ -6,34 +6,28 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_size_t, c_ssize_t, c_uint32, c_void_p
-from pathlib import Path
+from functools import partial
 
+import numpy as np
 import pytest
 
 import shapetools
 from shapetools import Shape, ShapeError
+from tests.processes import ROOT, output_of, run_python
+from tests.random_einsums import DTYPES, assert_same, pick, random_array, random_case
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "downstream"
+EXAMPLE = ROOT / "examples" / "downstream"
 API_MODULE = b"shapetools._shape_api"
 OK, NO_MEMORY, BAD_RANK, BAD_AXIS, NOT_KNOWN, OVERFLOW, BAD_TEXT, UNKNOWN_RANK = range(8)
-
-
-def run_python(directory, *arguments):
-    """In a process that finds the same shapetools as this one."""
-    environment = os.environ | {"PYTHONPATH": str(Path(shapetools.__file__).parents[1])}
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=directory, env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
     directory = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("c_api") / "downstream")
-    build = run_python(directory, "setup.py", "build_ext", "--inplace")
-    assert build.returncode == 0, build.stdout + build.stderr
+    output_of("setup.py", "build_ext", "--inplace", directory=directory)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(directory)
         yield directory
@@ -62,6 +56,18 @@ def test_the_c_example(example):
         shape_keys.key([2**63])
 
 
+@pytest.mark.parametrize(("chains", "size"), [(1, 1), (5, 3), (3, 400), (0, 2)])
+def test_the_plan_example(example, chains, size, rng):
+    evolve = importlib.import_module("markov").evolve
+    transitions, start = rng.dirichlet(np.ones(size), (chains, size)), rng.dirichlet(np.ones(size), chains)
+    with ThreadPoolExecutor(4) as pool:
+        for steps, got in enumerate(pool.map(partial(evolve, transitions, start), range(8))):
+            expected = start[:, None] @ np.linalg.matrix_power(transitions, steps)
+            np.testing.assert_allclose(got, expected[:, 0])
+    with pytest.raises(ShapeError, match="transitions must have"):
+        evolve(transitions, np.ones((1, size + 1)), 1)
+
+
 def test_threads_parse_at_once(example):
     element_count = importlib.import_module("batching").element_count
     texts = [f"{'1x' * 500}{extent}".encode() for extent in range(500)]
@@ -79,7 +85,7 @@ ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
 _shape_api._C_API = ctypes.pythonapi.PyCapsule_New(version, name, None)
 import shape_keys
 """
-    result = run_python(example, "-c", script)
+    result = run_python("-c", script, directory=example)
     assert (result.returncode == 0) == is_accepted
     assert (f"has {abi}.{revision}: rebuild" in result.stderr) != is_accepted
 
@@ -127,12 +133,29 @@ class Table(ctypes.Structure):
     )
 
 
-@pytest.fixture
-def table():
+class PlanTable(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint32 * 2),
+        ("prepare", ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, c_int, c_void_p)),
+        ("run", ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)),
+    )
+
+
+def import_table(layout, module):
     get_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    return Table.from_address(get_pointer(importlib.import_module(API_MODULE.decode())._C_API, API_MODULE))
+    return layout.from_address(get_pointer(importlib.import_module(module.decode())._C_API, module))
+
+
+@pytest.fixture
+def table():
+    return import_table(Table, API_MODULE)
+
+
+@pytest.fixture
+def plans():
+    return import_table(PlanTable, b"shapetools._plan_api")
 
 
 @pytest.fixture
@@ -177,3 +200,52 @@ def test_a_failure_changes_nothing(table, shape, extents):
     with pytest.raises(TypeError):
         table.from_object(shape, [1, "2"])
     assert (shape.extents(), result.value) == (extents, 7)
+
+
+def pointers(addresses):
+    return (c_void_p * len(addresses))(*addresses)
+
+
+def test_random_plans_run_on_raw_pointers(plans, rng):
+    layouts = ["C", "C", "F", "stepped", "reversed", "unaligned"]
+    for _ in range(500):
+        dtype = np.dtype(pick(rng, DTYPES))
+        case = random_case(rng, 100_000, [dtype], [*layouts, "broadcast"])
+        plan = shapetools.einsum_plan(case.subscripts, *(x.shape for x in case.operands))
+        out = random_array(rng, plan.shape, dtype, pick(rng, layouts))
+        strides = [None if x.flags.c_contiguous else np.array(x.strides) for x in [*case.operands, out]]
+        prepared = plans.prepare(
+            plan, dtype.num, pointers([x if x is None else x.ctypes.data for x in strides])
+        )
+        del plan
+        assert (
+            plans.run(id(prepared), pointers([x.ctypes.data for x in case.operands]), out.ctypes.data) == OK
+        )
+        assert_same(out, case.exact(dtype), dtype, case)
+
+
+@pytest.mark.parametrize("count", [15, 16, 40])
+def test_a_plan_of_many_operands(plans, count):
+    twos, out = np.full(3, 2), np.empty(3, int)
+    prepared = plans.prepare(
+        shapetools.einsum_plan(",".join("i" * count) + "->i", *[twos] * count), out.dtype.num, None
+    )
+    assert plans.run(id(prepared), pointers([twos.ctypes.data] * count), out.ctypes.data) == OK
+    assert out.tolist() == [2**count] * 3
+
+
+def test_what_cannot_be_prepared(plans):
+    plan, double = partial(shapetools.einsum_plan, "i,i->i", (2,), (2,)), np.dtype("f8").num
+    for arguments in [
+        ("i,i", double),
+        (plan(), np.dtype(object).num),
+        (plan(), -1),
+        (plan(dtype="f4"), double),
+    ]:
+        with pytest.raises(TypeError):
+            plans.prepare(*arguments, None)
+    with pytest.raises(TypeError, match="without the GIL"):
+        plans.prepare(plan(dtype=object, casting="unsafe"), double, None)
+    zero = np.zeros(1, np.int64)
+    with pytest.raises(ValueError, match="share memory"):
+        plans.prepare(plan(), double, pointers([None, None, zero.ctypes.data]))

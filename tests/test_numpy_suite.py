@@ -1,0 +1,32 @@
+"""NumPy's own tests of einsum, from the installed NumPy, with our functions in place of its own."""
+
+import importlib
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import shapetools as st
+
+replacement = mock.patch.multiple(np, einsum=st.einsum, einsum_path=st.einsum_path)
+
+with replacement:  # some tests take the functions as parameters
+    suite = importlib.import_module("numpy._core.tests.test_einsum")
+
+globals().update({name: test for name, test in vars(suite).items() if name.startswith("test_")})
+
+
+@pytest.fixture(autouse=True)
+def replace_numpys_functions():
+    with replacement:
+        yield
+
+
+class TestEinsum(suite.TestEinsum):
+    test_subscript_range = None  # the cap of 52 labels
+    test_einsum_0d_out = None  # relies on an unsafe cast
+
+
+class TestEinsumPath(suite.TestEinsumPath):
+    # These expect NumPy's exact choice of path.
+    test_memory_contraints = test_long_paths = test_edge_paths = test_path_type_input = None
