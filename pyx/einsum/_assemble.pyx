@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from shapetools._arena cimport Arena, allocate
-from shapetools._block cimport CACHE_LINE
+from shapetools._feed cimport CACHE_LINE
 from shapetools._driver cimport scratch_bytes
 from shapetools._graph cimport (
     PRIVATE, SHARED, Graph, Step, Tensor, build_nest, pack_strides, tensor_bytes,
@@ -11,7 +11,9 @@ from shapetools._graph cimport (
 from shapetools._job cimport Job, build_job, kernel_name, sole_block
 from shapetools._nest cimport Nest, round_up
 from shapetools._program cimport RELEASE_CYCLES, Address, Instruction, Phase, Program
+from shapetools._search cimport choose_strategy
 from shapetools._small cimport as_tuple, find, values
+from shapetools._strategy cimport Strategy
 from shapetools._sweep cimport Sweep, add_sweeps, add_whole_steps
 
 
@@ -63,19 +65,21 @@ cdef Job *_build(Arena lasting, Arena arena, Graph *graph, const Step *step, con
                  int64_t chunk) except NULL:
     """The job for a chunk of this extent."""
     cdef Nest nest
+    cdef Strategy strategy
     cdef int64_t *extents = values(&graph.extents)
     cdef int64_t whole
     if sweep.label < 0:
         build_nest(arena, &nest, graph, step)
-        return build_job(lasting, &nest)
-    whole, extents[sweep.label] = extents[sweep.label], chunk
-    if step.sums_in_parts:
-        extents[values(&step.operands[0].labels)[0]] = 1
-    build_nest(arena, &nest, graph, step)
-    if step.sums_in_parts:
-        extents[values(&step.operands[0].labels)[0]] = sweep.parts
-    extents[sweep.label], nest.threads = whole, 1
-    return build_job(lasting, &nest)
+    else:
+        whole, extents[sweep.label] = extents[sweep.label], chunk
+        if step.sums_in_parts:
+            extents[values(&step.operands[0].labels)[0]] = 1
+        build_nest(arena, &nest, graph, step)
+        if step.sums_in_parts:
+            extents[values(&step.operands[0].labels)[0]] = sweep.parts
+        extents[sweep.label], nest.threads = whole, 1
+    choose_strategy(&nest, &strategy)
+    return build_job(lasting, &nest, &strategy)
 
 
 cdef int _build_instruction(Arena lasting, Arena arena, Instruction *instruction, Graph *graph,
@@ -114,7 +118,7 @@ cdef int _build_phase(Arena lasting, Arena arena, Phase *phase, Graph *graph, co
     cdef int64_t job_bytes = 0
     phase[0] = Phase(instruction, sweep.step_count, sweep.threads, sweep.chunks, sweep.parts, 0, 0, 0)
     for step in sweep.steps[:sweep.step_count]:
-        private.start = private.end = max(private.end, round_up(step.operand_count * sizeof(void *), CACHE_LINE))
+        private.start = private.end = max(private.end, round_up(2 * step.operand_count * sizeof(void *), CACHE_LINE))
     for step in sweep.steps[:sweep.step_count]:
         if step.operands[0].slot == PRIVATE:
             _lease_chunk(arena, &private, graph, step.operands[0], sweep)

@@ -2,8 +2,9 @@
 
 from libc.stdint cimport int64_t
 
-from shapetools._block cimport CACHE_LINE, run_block
+from shapetools._block cimport run_block
 from shapetools._driver cimport Controls, run_job
+from shapetools._feed cimport CACHE_LINE
 from shapetools._graph cimport PRIVATE, SHARED
 from shapetools._job cimport Job
 from shapetools._pool cimport run_tasks, share_start, should_stop
@@ -38,6 +39,7 @@ cdef inline void _run_chunk(const Run *run, char *private, int64_t part, int64_t
     cdef const Address *address
     cdef const Job *job
     cdef char **data = <char **>private
+    cdef char **next_data
     cdef bint accumulate
     cdef int at, operand
     for at in range(phase.instruction_count):
@@ -46,11 +48,16 @@ cdef inline void _run_chunk(const Run *run, char *private, int64_t part, int64_t
         for operand in range(job.operand_count):
             address = &instruction.addresses[operand]
             data[operand] = _resolve(address, run, private) + chunk * address.per_chunk + part * address.per_part
+        next_data = NULL
+        if job.fed and chunk + 1 < phase.chunks:
+            next_data = data + job.operand_count
+            for operand in range(job.operand_count):
+                next_data[operand] = data[operand] + instruction.addresses[operand].per_chunk
         accumulate = not is_first if instruction.sums_in_parts else instruction.accumulates
         if instruction.block:
             run_block(instruction.block, data, accumulate)
         else:
-            run_job(job, data, private + phase.job_offset, accumulate, controls)
+            run_job(job, data, next_data, private + phase.job_offset, accumulate, controls)
 
 
 cdef void _run_part(void *context, int64_t part, int worker) noexcept nogil:

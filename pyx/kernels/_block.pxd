@@ -5,6 +5,7 @@
 
 from libc.stdint cimport int64_t
 
+from shapetools._feed cimport Feed
 from shapetools._kinds cimport KIND_COUNT
 
 
@@ -21,7 +22,6 @@ cdef enum:
     MAX_TILE_HEIGHT = 6
     MAX_TILE_WIDTH = 4
     MAX_UNROLLED_INPUTS = 3
-    CACHE_LINE = 64
 
 
 cdef struct Table:
@@ -31,7 +31,7 @@ cdef struct Table:
 
 cdef struct Block
 # The last four arguments are never read: their types choose a fused kernel's specialisation.
-ctypedef void (*kernel_fn)(const Block *block, char **data, bint accumulate,
+ctypedef void (*kernel_fn)(const Block *block, char **data, bint accumulate, Feed *feed,
                            void *, void *, void *, void *) noexcept nogil
 
 
@@ -43,6 +43,8 @@ cdef struct Block:
     int whole_depth  # with DEPTH_LANES, the entries from here on hold only `tail_bytes`
     int tail_bytes
     int input_count
+    int work  # of one tile or item, for the feed
+    int calls
     const char *conjugated  # per input
     # The loop kernel alone:
     const char *repeated  # per input: whether one element fills all lanes
@@ -50,16 +52,23 @@ cdef struct Block:
     # The tile kernel alone, whose tables list the input that has the rows first:
     int row_input
     int tile_height
+    int ahead_step  # prefetch the next rows at every so many entries of `depth`; 0 for no prefetch
+    int ahead_count  # entries to prefetch per tile
+    int ahead_row_step  # and at every so many rows
     Table rows  # entries of (output, input)
     Table columns  # entries of (output, input, bytes in the vector)
 
 
+cdef inline void run_fed_block(const Block *block, char **data, bint accumulate, Feed *feed) noexcept nogil:
+    block.kernel(block, data, accumulate, feed, NULL, NULL, NULL, NULL)
+
+
 cdef inline void run_block(const Block *block, char **data, bint accumulate) noexcept nogil:
-    block.kernel(block, data, accumulate, NULL, NULL, NULL, NULL)
+    run_fed_block(block, data, accumulate, NULL)
 
 
 cdef struct Move
-ctypedef void (*move_fn)(const Move *move, const char *source, char *target) noexcept nogil
+ctypedef void (*move_fn)(const Move *move, const char *source, char *target, Feed *feed) noexcept nogil
 
 
 # A copy between two layouts: runs of elements, or a transposed matrix, repeated at each of `starts`.
@@ -67,6 +76,7 @@ cdef struct Move:
     move_fn kernel
     Table starts  # entries of (source, target)
     int64_t size  # of an element
+    int64_t work  # of one run or square, for the feed
     int64_t length  # of a run
     int64_t source_step
     int64_t target_step

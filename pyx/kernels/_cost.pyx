@@ -5,12 +5,13 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
 from shapetools._block cimport (
-    CACHE_LINE, COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Tiles,
+    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Tiles,
 )
+from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport FLOAT32, COMPLEX64, INT64, is_complex, is_inexact, size_of
 from shapetools._machine cimport Machine, this_machine
 from shapetools._nest cimport Nest, Operand, divide_up, has
-from shapetools._packing cimport Packing, describe_packing
+from shapetools._packing cimport Packing, Reach, describe_packing, reach
 from shapetools._small cimport values
 from shapetools._strategy cimport (
     CASCADE_RUN, COLUMN, DEPTH, ITEM, MAX_RAGGED_AXES, ROLE_COUNT, ROW, Strategy, has_lanes, is_packed,
@@ -37,12 +38,6 @@ cdef struct Counts:
     double summed_blocks
     int ragged_axes
     double along[62]
-
-
-cdef struct Reach:
-    double runs
-    double run_bytes
-    int64_t gap  # the smallest stride between runs
 
 
 cdef double byte_cycles(double footprint) noexcept:
@@ -80,20 +75,6 @@ cdef void _count(Counts *counts, const Nest *nest, const Strategy *strategy) noe
             counts.lanes * size_of(nest.kind) / machine.kernels.vector_bytes)
 
 
-cdef Reach _reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept:
-    cdef Reach reach = Reach(1, size_of(operand.kind), 0)
-    cdef int64_t axis, stride
-    for axis in values(&operand.order)[:operand.order.ndim]:
-        if has(axes, axis) and box[axis] > 1:
-            stride = llabs(values(&operand.strides)[axis])
-            if not reach.gap and stride <= reach.run_bytes + CACHE_LINE:
-                reach.run_bytes += <double>stride * (box[axis] - 1)
-            else:
-                reach.runs *= box[axis]
-                reach.gap = reach.gap or stride
-    return reach
-
-
 cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Counts *counts,
                          bint blocked) noexcept:
     cdef const Tiles *tiles = &machine.kernels.arithmetic[nest.kind].tiles[<int>strategy.lanes]
@@ -110,7 +91,7 @@ cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Count
     cdef double step = max(arithmetic, height * row_load + width * column_load, min(4, 1 + depth / 8)) + 0.3
     cdef double finish = (3 if strategy.lanes == DEPTH_LANES else 1.3) + (parts - 1)
     cdef double panel = counts.entries[<int>COLUMN] * depth * vector
-    cdef Reach reach
+    cdef Reach span
     if row_tiles > 1 and panel > 0.6 * machine.l1_bytes:
         if blocked and panel > 0.55 * machine.l2_bytes:
             return INFINITY
@@ -118,9 +99,9 @@ cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Count
         if not is_packed(nest, strategy, columns):
             step *= 1.12
     if column_tiles > 1 and not is_packed(nest, strategy, strategy.row_input):
-        reach = _reach(&nest.operands[strategy.row_input], strategy.box, strategy.roles[<int>DEPTH])
-        if reach.runs > 32 and reach.gap >= 1024:
-            step *= 1.3 if reach.gap % 1024 == 0 else 1.06
+        span = reach(&nest.operands[strategy.row_input], strategy.box, strategy.roles[<int>DEPTH])
+        if span.runs > 32 and span.gap >= 1024:
+            step *= 1.3 if span.gap % 1024 == 0 else 1.06
     if blocked and column_tiles > 1 and strategy.lanes != COLUMN_LANES:
         if height * depth * vector > 0.6 * machine.l1_bytes:
             step = max(step, (height + width) * vector / 32)
@@ -142,15 +123,15 @@ cdef double _loop_cycles(const Nest *nest, const Strategy *strategy, const Count
 cdef double _fetch_bytes(const Nest *nest, const Strategy *strategy, int index, bint blocked) noexcept:
     """The cost of touching an operand's block, in bytes read in sequence."""
     cdef const Operand *operand = &nest.operands[index]
-    cdef Reach reach = _reach(operand, strategy.box, operand.axes), pass_
-    cdef double total = reach.runs * reach.run_bytes, run = reach.run_bytes
+    cdef Reach span = reach(operand, strategy.box, operand.axes), pass_
+    cdef double total = span.runs * span.run_bytes, run = span.run_bytes
     if operand.any_layout or operand.byte_cycles <= NEAR:
-        return total + reach.runs * 48
+        return total + span.runs * 48
     if blocked and index and not is_packed(nest, strategy, index):
-        pass_ = _reach(operand, strategy.box, strategy.roles[<int>DEPTH] | strategy.lane_set)
+        pass_ = reach(operand, strategy.box, strategy.roles[<int>DEPTH] | strategy.lane_set)
         if pass_.runs > 16 and strategy.lanes != DEPTH_LANES:
             run = min(run, 256 if has_lanes(nest, strategy, index) else max(pass_.run_bytes, CACHE_LINE))
-    return total + reach.runs * 48 + total / run * 256
+    return total + span.runs * 48 + total / run * 256
 
 
 cdef void _share_work(const Nest *nest, Strategy *strategy, const Counts *counts, double cycles) noexcept:

@@ -11,7 +11,8 @@ cdef struct Controls:
     const char *beta
 
 
-cdef void run_job(const Job *job, char **data, char *scratch, bint accumulate, Controls *controls) noexcept nogil
+cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, bint accumulate,
+                  Controls *controls) noexcept nogil
 
 
 cdef inline int64_t scratch_bytes(const Job *job) noexcept nogil:

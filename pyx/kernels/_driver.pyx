@@ -9,7 +9,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from shapetools._blas cimport run_matrix_product
-from shapetools._block cimport run_block
+from shapetools._block cimport run_fed_block
+from shapetools._feed cimport CACHE_LINE, LINES_PER_PERIOD, MAX_FED_OPERANDS, Feed, Footprint, stop_feed
 from shapetools._job cimport BlockShape, Conversion, Job, Loop, Stage, Transfer
 from shapetools._pool cimport run_tasks, share_start, should_stop
 from shapetools._strategy cimport CASCADE_RUN
@@ -18,6 +19,7 @@ from shapetools._strategy cimport CASCADE_RUN
 cdef struct Call:
     const Job *job
     char **data
+    char **next_data
     char *scratch
     bint accumulate
     Controls *controls
@@ -35,14 +37,18 @@ cdef struct Bench:
     char **corner  # per operand: where the current block of the output begins
     char **block  # and the current block of the sum
     char **kernel_data  # and what the kernel gets for that
+    char **next_corner  # as above, for the block after this one
+    char **next_block
     Packed *packed
+    Feed *feed  # NULL if nothing is prefetched
 
 
 cdef inline Bench _bench(const Call *call, int worker) noexcept nogil:
     cdef char *start = call.scratch + call.job.shared_bytes + worker * call.job.worker_bytes
     cdef char **words = <char **>start
     cdef int count = call.job.operand_count
-    return Bench(start, words, words + count, words + 2 * count, <Packed *>(words + 3 * count))
+    return Bench(start, words, words + count, words + 2 * count, words + 3 * count, words + 4 * count,
+                 <Packed *>(words + 5 * count), NULL)
 
 
 cdef inline int _locate(const Loop *loops, int loop_count, int64_t index, char **origin, char **block,
@@ -84,12 +90,13 @@ cdef inline bint _casts_in_place(const Stage *stage, const Transfer *transfer, c
 
 
 cdef void _pack(const Job *job, const Stage *stage, const Transfer *transfer, char *array, char *packed,
-                char *scratch) noexcept nogil:
+                const Bench *bench) noexcept nogil:
+    cdef char *scratch = bench.start
     cdef char *stored = scratch + job.conversion_offset if stage.inward.first else packed
     if _casts_in_place(stage, transfer, array, transfer.inward.size):
         stored = array
     else:
-        transfer.inward.kernel(&transfer.inward, array, stored)
+        transfer.inward.kernel(&transfer.inward, array, stored, bench.feed)
     if stage.swap_size:
         _swap_bytes(stored, transfer.elements * transfer.inward.size, stage.swap_size)
     if stage.inward.first:
@@ -98,7 +105,8 @@ cdef void _pack(const Job *job, const Stage *stage, const Transfer *transfer, ch
 
 
 cdef void _unpack(const Job *job, const Stage *stage, const Transfer *transfer, char *array, char *packed,
-                  char *scratch) noexcept nogil:
+                  const Bench *bench) noexcept nogil:
+    cdef char *scratch = bench.start
     cdef bint in_place = _casts_in_place(stage, transfer, array, transfer.outward.size)
     cdef char *stored = packed
     if stage.outward.first:
@@ -108,7 +116,7 @@ cdef void _unpack(const Job *job, const Stage *stage, const Transfer *transfer, 
     if stage.swap_size:
         _swap_bytes(stored, transfer.elements * transfer.outward.size, stage.swap_size)
     if not in_place:
-        transfer.outward.kernel(&transfer.outward, stored, array)
+        transfer.outward.kernel(&transfer.outward, stored, array, bench.feed)
 
 
 cdef inline void _add_into(const Job *job, char *total, const char *term) noexcept nogil:
@@ -124,10 +132,10 @@ cdef void _deliver(const Call *call, const Bench *bench, int edge, char *sums) n
     cdef char *old = NULL
     if call.accumulate:
         old = bench.start + job.spare_offset
-        _pack(job, job.stages, transfer, bench.corner[0], old, bench.start)
+        _pack(job, job.stages, transfer, bench.corner[0], old, bench)
     if alpha or old:
         job.blend(sums, alpha, old, beta, transfer.elements * job.working_size, NULL, NULL)
-    _unpack(job, job.stages, transfer, bench.corner[0], sums, bench.start)
+    _unpack(job, job.stages, transfer, bench.corner[0], sums, bench)
 
 
 cdef inline void _compute_block(const Job *job, const Bench *bench, int edge, char *sums,
@@ -144,10 +152,9 @@ cdef inline void _compute_block(const Job *job, const Bench *bench, int edge, ch
         bench.kernel_data[stage.operand] = bench.start + stage.offset
         if packed.source != bench.block[stage.operand] or packed.edge != edge & stage.edges:
             packed[0] = Packed(bench.block[stage.operand], edge & stage.edges)
-            _pack(job, stage, &shape.transfers[at], bench.block[stage.operand], bench.start + stage.offset,
-                  bench.start)
+            _pack(job, stage, &shape.transfers[at], bench.block[stage.operand], bench.start + stage.offset, bench)
     for at in range(shape.pass_count):
-        run_block(&shape.passes[at], bench.kernel_data, accumulate)
+        run_fed_block(&shape.passes[at], bench.kernel_data, accumulate, bench.feed)
 
 
 cdef void _carry(const Job *job, char *levels, char *sums, int64_t runs) noexcept nogil:
@@ -162,7 +169,39 @@ cdef void _carry(const Job *job, char *levels, char *sums, int64_t runs) noexcep
         level += 1
 
 
-cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int kept_edge, int64_t first,
+cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept, int64_t summed) noexcept nogil:
+    """Point the feed at the block with these indices, which is the next after the current one."""
+    cdef const Job *job = call.job
+    cdef const BlockShape *shape = &job.shapes[edge]
+    cdef const Footprint *footprint
+    cdef Feed *feed = bench.feed
+    cdef char **data = call.data
+    cdef int64_t lines = 0, work = shape.work
+    cdef int at
+    stop_feed(feed)
+    if kept == job.kept_blocks:
+        data, kept = call.next_data, 0
+        if not data:
+            return
+    cdef int next_edge = _locate(job.loops, job.kept_loop_count, kept, data, bench.next_corner, job.operand_count)
+    next_edge |= _locate(job.loops + job.kept_loop_count, job.summed_loop_count, summed, bench.next_corner,
+                         bench.next_block, job.operand_count)
+    feed.operand_count = feed.runs_begun = 0
+    for at in range(MAX_FED_OPERANDS):
+        if job.fed >> at & 1 and bench.next_block[at] != bench.block[at]:
+            footprint = &job.shapes[next_edge].footprints[at]
+            feed.corners[feed.operand_count], feed.footprints[feed.operand_count] = bench.next_block[at], footprint
+            feed.operand_count += 1
+            lines += footprint.run_count * (footprint.run_bytes // CACHE_LINE + 1)
+    for at in range(job.stage_count):
+        if bench.next_block[job.stages[at].operand] != bench.block[job.stages[at].operand]:
+            work += shape.transfers[at].work
+    if lines:
+        feed.credit, feed.period = 0, max(1, work * LINES_PER_PERIOD // (lines + lines // 8))
+        feed.line = feed.run_end = NULL
+
+
+cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int64_t kept, int kept_edge, int64_t first,
                       int64_t count, char *sums) noexcept nogil:
     """Add up `count` blocks of the sum. Returns False if the call was cancelled."""
     cdef const Job *job = call.job
@@ -179,6 +218,10 @@ cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int kept
             accumulate = False
         edge = _locate(job.loops + job.kept_loop_count, job.summed_loop_count, first + done, bench.corner,
                        bench.block, job.operand_count)
+        if bench.feed and done + 1 < count:
+            _aim_feed(call, bench, kept_edge | edge, kept, first + done + 1)
+        elif bench.feed:
+            _aim_feed(call, bench, kept_edge | edge, kept + 1, first)
         _compute_block(job, bench, kept_edge | edge, sums, accumulate)
         accumulate = True
     for level in range(job.cascade_levels):
@@ -192,7 +235,10 @@ cdef void _run_task(void *context, int64_t task, int worker) noexcept nogil:
     cdef Bench bench = _bench(call, worker)
     cdef int64_t piece, first, last, pieces = job.kept_blocks * job.parts
     cdef char *sums
+    cdef Feed feed
     cdef int edge
+    if job.fed:
+        bench.feed = &feed
     for piece in range(share_start(pieces, task, job.task_count), share_start(pieces, task + 1, job.task_count)):
         edge = _locate(job.loops, job.kept_loop_count, piece % job.kept_blocks, call.data, bench.corner,
                        job.operand_count)
@@ -203,7 +249,7 @@ cdef void _run_task(void *context, int64_t task, int worker) noexcept nogil:
             last = share_start(job.summed_blocks, piece // job.kept_blocks + 1, job.parts)
         else:
             sums = bench.start + job.stages.offset if job.output_is_staged else bench.corner[0]
-        if not _sum_blocks(call, &bench, worker, edge, first, last - first, sums):
+        if not _sum_blocks(call, &bench, worker, piece % job.kept_blocks, edge, first, last - first, sums):
             return
         if job.output_is_staged and job.parts == 1:
             _deliver(call, &bench, edge, sums)
@@ -223,9 +269,13 @@ cdef void _join_parts(const Call *call) noexcept nogil:
         _deliver(call, &bench, edge, sums)
 
 
-cdef void run_job(const Job *job, char **data, char *scratch, bint accumulate, Controls *controls) noexcept nogil:
-    """`data` points at the output and each input; `scratch` has `scratch_bytes(job)`, aligned to a line."""
-    cdef Call call = Call(job, data, scratch, accumulate, controls)
+cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, bint accumulate,
+                  Controls *controls) noexcept nogil:
+    """`data` points at the output and each input; `scratch` has `scratch_bytes(job)`, aligned to a line.
+
+    `next_data` is what the job will run on next, or NULL.
+    """
+    cdef Call call = Call(job, data, next_data, scratch, accumulate, controls)
     cdef int worker
     if job.blas:
         run_matrix_product(job.blas, data, &controls.watch)

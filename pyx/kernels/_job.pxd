@@ -5,7 +5,9 @@ from libc.stdint cimport int64_t
 from shapetools._arena cimport Arena
 from shapetools._blas cimport MatrixProduct
 from shapetools._block cimport Block, Lanes, Move, blend_fn, cast_fn
+from shapetools._feed cimport Footprint
 from shapetools._nest cimport Nest
+from shapetools._strategy cimport Strategy
 
 
 # A loop over blocks.
@@ -35,6 +37,7 @@ cdef struct Transfer:
     Move inward
     Move outward
     int64_t elements
+    int64_t work
     bint is_verbatim
 
 
@@ -43,6 +46,8 @@ cdef struct BlockShape:
     int pass_count  # tiles of two heights and two widths make up to four passes
     Block *passes
     Transfer *transfers  # per stage
+    Footprint *footprints  # per operand, for those that are fed
+    int64_t work  # that the kernels report to the feed
 
 
 cdef struct Job:
@@ -52,6 +57,7 @@ cdef struct Job:
     Stage *stages
     bint output_is_staged  # by stages[0]
     BlockShape *shapes
+    int fed  # a bit for each operand whose next block is prefetched
     int kept_loop_count
     int summed_loop_count
     Loop *loops  # the kept ones, then the summed ones, each innermost first
@@ -77,6 +83,6 @@ cdef struct Job:
     double cycles
 
 
-cdef Job *build_job(Arena arena, const Nest *nest) except NULL
+cdef Job *build_job(Arena arena, const Nest *nest, const Strategy *strategy) except NULL
 cdef const Block *sole_block(const Job *job) noexcept
 cdef str kernel_name(const Job *job)

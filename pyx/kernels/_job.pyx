@@ -1,16 +1,16 @@
-"""Compile a nest: choose a strategy, then lay out its loops, tables and scratch."""
+"""Compile a nest: given a strategy, lay out its loops, tables and scratch."""
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._blas cimport plan_matrix_product
-from shapetools._block cimport CACHE_LINE, COLUMN_LANES, ITEM_LANES, Block, KernelTable, cast_fn
+from shapetools._block cimport COLUMN_LANES, ITEM_LANES, Block, KernelTable, cast_fn
+from shapetools._feed cimport CACHE_LINE, MAX_FED_OPERANDS, Footprint
 from shapetools._kinds cimport is_complex, is_inexact, same_bits, size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport MAX_AXES, SCALE, WRITE, Nest, Operand, divide_up, has, only, round_up
-from shapetools._packing cimport Packing, build_move, describe_packing
-from shapetools._search cimport choose_strategy
+from shapetools._packing cimport Packing, build_footprint, build_move, describe_packing
 from shapetools._small cimport values
 from shapetools._strategy cimport CASCADE_RUN, Strategy, has_lanes, is_packed
 from shapetools._tables cimport build_passes
@@ -131,6 +131,7 @@ cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest
         index, transfer = job.stages[at].operand, &shape.transfers[at]
         describe_packing(&packing, nest, strategy, box, index)
         transfer.elements, transfer.is_verbatim = packing.elements, packing.is_verbatim
+        transfer.work = <int64_t>packing.cycles
         if index or nest.update != WRITE:
             build_move(arena, &transfer.inward, &packing, False)
         if index == 0:
@@ -138,6 +139,14 @@ cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest
         for axis in range(rank):
             strides[index * rank + axis] = packing.strides[axis] * job.working_size
     shape.pass_count = build_passes(arena, &shape.passes, nest, strategy, box, strides)
+    shape.work = 0
+    for at in range(shape.pass_count):
+        shape.work += <int64_t>shape.passes[at].calls * shape.passes[at].work
+    if job.fed:
+        shape.footprints = <Footprint *>allocate(arena, MAX_FED_OPERANDS * sizeof(Footprint))
+        for index in range(MAX_FED_OPERANDS):
+            if has(job.fed, index):
+                build_footprint(arena, &shape.footprints[index], &nest.operands[index], box)
     return 0
 
 
@@ -160,9 +169,9 @@ cdef int _build_shapes(Arena arena, Job *job, const Nest *nest, const Strategy *
 
 
 cdef void _lay_out_scratch(Job *job, const Nest *nest, int shape_count) noexcept:
-    """A worker's scratch starts with the driver's own records: five words per operand."""
+    """A worker's scratch starts with the driver's own records: seven words per operand."""
     cdef const Operand *operand
-    cdef int64_t elements, widest, size, end = round_up(5 * job.operand_count * sizeof(void *), CACHE_LINE)
+    cdef int64_t elements, widest, size, end = round_up(7 * job.operand_count * sizeof(void *), CACHE_LINE)
     cdef int at, edge
     for at in range(job.stage_count):
         operand, elements = &nest.operands[job.stages[at].operand], 0
@@ -182,21 +191,20 @@ cdef void _lay_out_scratch(Job *job, const Nest *nest, int shape_count) noexcept
     job.shared_bytes = job.kept_blocks * job.parts * job.output_bytes if job.parts > 1 else 0
 
 
-cdef Job *build_job(Arena arena, const Nest *nest) except NULL:
-    cdef Strategy strategy
+cdef Job *build_job(Arena arena, const Nest *nest, const Strategy *strategy) except NULL:
     cdef int edges[MAX_AXES]
     cdef Job *job = <Job *>allocate(arena, sizeof(Job))
     memset(job, 0, sizeof(Job))
-    choose_strategy(nest, &strategy)
     job.tiled, job.lanes, job.cycles = strategy.tiled, strategy.lanes, strategy.cycles
     job.operand_count, job.parts, job.threads = nest.operand_count, strategy.parts, 1
     job.blas = plan_matrix_product(arena, nest)
     if job.blas != NULL:
         return job
     job.scales, job.working_size = nest.update == SCALE, size_of(nest.kind)
+    job.fed = strategy.fed
     job.blend = kernels.arithmetic[nest.kind].blend
-    _build_loops(arena, job, nest, &strategy, edges)
-    _build_stages(arena, job, nest, &strategy, edges)
+    _build_loops(arena, job, nest, strategy, edges)
+    _build_stages(arena, job, nest, strategy, edges)
     job.task_count = 1
     if strategy.threads > 1:
         job.task_count = min(job.kept_blocks * job.parts, strategy.threads * TASKS_PER_THREAD)
@@ -205,13 +213,13 @@ cdef Job *build_job(Arena arena, const Nest *nest) except NULL:
     while is_inexact(nest.kind) and run > CASCADE_RUN:
         run = divide_up(run, CASCADE_RUN)
         job.cascade_levels += 1
-    _lay_out_scratch(job, nest, _build_shapes(arena, job, nest, &strategy, edges))
+    _lay_out_scratch(job, nest, _build_shapes(arena, job, nest, strategy, edges))
     return job
 
 
 cdef const Block *sole_block(const Job *job) noexcept:
     """The one kernel call that does the whole job on the arrays in place, if there is one."""
-    if job.blas != NULL or job.stage_count or job.kept_blocks * job.summed_blocks > 1 or job.shapes.pass_count > 1:
+    if job.blas != NULL or job.stage_count or job.fed or job.kept_blocks * job.summed_blocks > 1 or job.shapes.pass_count > 1:
         return NULL
     return job.shapes.passes
 

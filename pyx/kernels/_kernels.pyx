@@ -10,10 +10,23 @@ from shapetools._block cimport (
     COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_TILE_HEIGHT, MAX_TILE_WIDTH, MAX_UNROLLED_INPUTS, NO_LANES,
     Arithmetic, Block, KernelTable, Move, Table, Tiles, blend_fn, cast_fn, kernel_fn,
 )
+from shapetools._feed cimport Feed, prefetch, release_lines
 from shapetools._kinds cimport (
     BOOL, COMPLEX64, COMPLEX128, COMPLEX_LONG_DOUBLE, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64,
     LONG_DOUBLE, UINT8, UINT16, UINT32, UINT64,
 )
+
+
+cdef void _release(Feed *feed) noexcept nogil:
+    release_lines(feed)
+
+
+cdef inline void report_work(Feed *feed, int64_t work) noexcept nogil:
+    if feed:
+        feed.credit -= work
+        if feed.credit < 0:
+            _release(feed)
+
 
 include "vectors.pxi"
 include "tile.pxi"

@@ -2,7 +2,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from shapetools._arena cimport Arena
 from shapetools._block cimport Move, Table, move_fn
-from shapetools._nest cimport MAX_AXES, Nest
+from shapetools._feed cimport Footprint
+from shapetools._nest cimport MAX_AXES, Nest, Operand
 from shapetools._strategy cimport Strategy
 
 
@@ -21,12 +22,23 @@ cdef struct Packing:
     uint64_t along_array  # of a transposition: the axes that are contiguous on each side
     uint64_t along_scratch
     int64_t starts
+    int64_t pieces  # runs or squares
     bint is_verbatim  # the block lies in the array just as it would in scratch
     double cycles
+
+
+# The memory that some axes of a block touch in an array.
+cdef struct Reach:
+    double runs
+    double run_bytes
+    uint64_t between_runs  # the axes that step from run to run
+    int64_t gap  # the smallest of their strides
 
 
 cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
                            int operand) noexcept
 cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1
+cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept
+cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand, const int64_t *box) except -1
 cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
 cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept

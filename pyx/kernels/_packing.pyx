@@ -9,7 +9,8 @@ from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from shapetools._arena cimport Arena, allocate
-from shapetools._block cimport CACHE_LINE, KernelTable, Move, Table
+from shapetools._block cimport KernelTable, Move, Table
+from shapetools._feed cimport CACHE_LINE, Footprint
 from shapetools._kinds cimport size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
@@ -109,9 +110,10 @@ cdef void _try_transposition(Packing *packing, int64_t elements) noexcept:
             taller &= height < 8 * side
     cdef int64_t starts = elements // (width * height)
     cdef double square = 4 + side * (2.0 if side < 16 else 2.5)
-    cdef double cycles = starts * divide_up(width, side) * divide_up(height, side) * square
-    if cycles < packing.cycles:
-        packing.kernel, packing.starts, packing.cycles = kernels.transpose, starts, cycles
+    cdef int64_t squares = starts * divide_up(width, side) * divide_up(height, side)
+    if squares * square < packing.cycles:
+        packing.kernel, packing.cycles = kernels.transpose, squares * square
+        packing.starts, packing.pieces = starts, squares
         packing.along_array, packing.along_scratch = along_array, along_scratch
 
 
@@ -137,7 +139,7 @@ cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *s
         packing.kernel = kernels.copy_elements
         packing.cycles = 3 + 1.1 * packing.extents[run]
     packing.run_axis = run
-    packing.starts = elements // packing.extents[run]
+    packing.starts = packing.pieces = elements // packing.extents[run]
     packing.cycles *= packing.starts
     if not contiguous and 4 <= size <= 16 and size < kernels.vector_bytes:
         _try_transposition(packing, elements)
@@ -172,9 +174,41 @@ cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_arr
         source, target, along_source, along_target = target, source, along_target, along_source
     move.kernel, move.size, move.length = packing.kernel, packing.size, packing.extents[packing.run_axis]
     move.source_step, move.target_step = source[packing.run_axis], target[packing.run_axis]
+    move.work = <int64_t>(packing.cycles / packing.pieces)
     if packing.kernel == kernels.transpose:
         inner = along_source | along_target
         _tabulate(arena, &move.source_rows, packing, along_target, target, source, NULL)
         _tabulate(arena, &move.target_rows, packing, along_source, source, target, NULL)
     return _tabulate(arena, &move.starts, packing, (only(packing.axis_count) - 1) ^ inner,
                      packing.array_strides, source, target)
+
+
+cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept:
+    """A gap of less than a cache line does not end a run."""
+    cdef Reach span = Reach(1, size_of(operand.kind), 0, 0)
+    cdef int64_t axis, stride
+    for axis in values(&operand.order)[:operand.order.ndim]:
+        if has(axes, axis) and box[axis] > 1:
+            stride = llabs(values(&operand.strides)[axis])
+            if not span.gap and stride <= span.run_bytes + CACHE_LINE:
+                span.run_bytes += <double>stride * (box[axis] - 1)
+            else:
+                span.runs *= box[axis]
+                span.between_runs |= only(axis)
+                span.gap = span.gap or stride
+    return span
+
+
+cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand, const int64_t *box) except -1:
+    cdef Reach span = reach(operand, box, operand.axes)
+    cdef const int64_t *strides = values(&operand.strides)
+    cdef Table starts
+    cdef int64_t axis
+    start_table(arena, &starts, <int64_t>span.runs, 1)
+    for axis in values(&operand.order)[:operand.order.ndim]:
+        if has(span.between_runs, axis):
+            extend_table(&starts, 1, box[axis], &strides[axis])
+        else:
+            starts.entries[0] += min(strides[axis], 0) * (box[axis] - 1)
+    footprint[0] = Footprint(starts.entries, starts.count, <int64_t>span.run_bytes)
+    return 0

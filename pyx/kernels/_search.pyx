@@ -66,7 +66,7 @@ cdef void _begin(Strategy *strategy, const Nest *nest, Lanes lanes, int row_inpu
     strategy.roles[<int>ITEM] = kept & ~rows & ~columns
     strategy.roles[<int>ROW], strategy.roles[<int>COLUMN] = rows, columns
     strategy.roles[<int>DEPTH] = (only(nest.extents.ndim) - 1) & ~kept
-    strategy.lane_set = strategy.lane_axis_count = strategy.packed = 0
+    strategy.lane_set = strategy.lane_axis_count = strategy.packed = strategy.fed = strategy.looks_ahead = 0
     memcpy(strategy.box, values(&nest.extents), nest.extents.ndim * sizeof(int64_t))
 
 

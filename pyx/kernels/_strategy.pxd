@@ -31,6 +31,8 @@ cdef struct Strategy:
     int lane_axis_count
     int lane_axes[MAX_LANE_AXES]  # innermost first; a block holds all but the last of them whole
     uint64_t packed  # the operands that are packed although they need no conversion
+    uint64_t fed  # the operands whose next block is prefetched
+    bint looks_ahead  # within a block, for one too large to feed
     int64_t box[MAX_AXES]  # the extents of a block
     # Set by `predict`:
     int held_input  # the one whose block stays put while the innermost loops run; 0 for none

@@ -1,15 +1,17 @@
 """Build the offset tables of one block, and pick its kernels."""
 
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport llabs
 from libc.string cimport memmove, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._block cimport (
     DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles,
 )
-from shapetools._kinds cimport size_of
+from shapetools._feed cimport CACHE_LINE
+from shapetools._kinds cimport is_complex, size_of
 from shapetools._machine cimport this_machine
-from shapetools._nest cimport Nest, Operand, divide_up, has, only
+from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
 from shapetools._packing cimport extend_table, start_table
 from shapetools._small cimport values
 from shapetools._strategy cimport COLUMN, DEPTH, ITEM, ROW, Role, Strategy, has_lanes, is_packed, lane_role
@@ -110,6 +112,15 @@ cdef int _split(Table *pieces, int *sizes, Table table, int width, int largest) 
     return 2 if covered < table.count else 1
 
 
+cdef void _plan_look_ahead(Block *block, int width) noexcept:
+    """One prefetch per cache line, whether the rows or the sum run along the lines."""
+    cdef int64_t along_depth = llabs(block.depth.entries[2] - block.depth.entries[0]) if block.depth.count > 1 else 0
+    cdef int64_t along_rows = llabs(block.rows.entries[3] - block.rows.entries[1]) if block.rows.count > 1 else 0
+    block.ahead_step = max(1, CACHE_LINE // max(along_depth, 1))
+    block.ahead_row_step = max(1, min(CACHE_LINE // max(along_rows, 1), block.tile_height - 1))
+    block.ahead_count = round_up(divide_up(block.depth.count, max(block.columns.count // width, 1)), block.ahead_step)
+
+
 cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Builder *builder) except -1:
     cdef const Tiles *tiles = &kernels.arithmetic[builder.nest.kind].tiles[<int>builder.strategy.lanes]
     cdef Table rows[2]
@@ -117,7 +128,7 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
     cdef int heights[2]
     cdef int widths[2]
     cdef int operands[2]
-    cdef int row, column
+    cdef int row, column, parts = 1 + is_complex(builder.nest.kind)
     block.row_input = builder.strategy.row_input
     operands[0], operands[1] = 0, block.row_input
     _build_table(arena, &block.rows, builder, ROW, operands, 2, False)
@@ -130,6 +141,10 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
         for column in range(column_pieces):
             block.rows, block.tile_height = rows[row], heights[row]
             block.columns, block.kernel = columns[column], tiles.kernels[widths[column] - 1]
+            block.calls = block.items.count * (block.rows.count // heights[row]) * (block.columns.count // widths[column])
+            block.work = 8 + heights[row] * widths[column] * (block.depth.count + 2) * parts // 2
+            if builder.strategy.looks_ahead:
+                _plan_look_ahead(block, widths[column])
             passes[0][row * column_pieces + column] = block[0]
     return row_pieces * column_pieces
 
@@ -164,6 +179,8 @@ cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strat
     if strategy.tiled:
         return _build_tile_passes(arena, passes, &block, &builder)
     block.kernel = kernels.arithmetic[nest.kind].loops[<int>strategy.lanes][min(inputs - 1, MAX_UNROLLED_INPUTS)]
+    block.calls = block.items.count
+    block.work = 2 + inputs * block.depth.count
     passes[0] = <Block *>allocate(arena, sizeof(Block))
     passes[0][0] = block
     return 1

@@ -87,20 +87,22 @@ cdef inline void _run_items(vector *_, int count, LoopShape loop, const Block *b
 
 
 cdef inline void _run_loop(vector *vector_, LoopShape loop, const Block *block, char *output, char **inputs,
-                           bint accumulate) noexcept nogil:
+                           bint accumulate, Feed *feed) noexcept nogil:
     cdef int width = loop.inputs + 2
     cdef const int64_t *items = block.items.entries
     cdef const int64_t *end = items + block.items.count * width
     while items + GROUP * width <= end:
         _run_items(vector_, GROUP, loop, block, output, inputs, items, accumulate)
+        report_work(feed, GROUP * block.work)
         items += GROUP * width
     while items < end:
         _run_items(vector_, 1, loop, block, output, inputs, items, accumulate)
+        report_work(feed, block.work)
         items += width
 
 
-cdef void _loop_kernel(const Block *original, char **data, bint accumulate, vector *_vector, parts_t *_parts,
-                       lanes_t *_lanes, inputs_t *_inputs) noexcept nogil:
+cdef void _loop_kernel(const Block *original, char **data, bint accumulate, Feed *feed, vector *_vector,
+                       parts_t *_parts, lanes_t *_lanes, inputs_t *_inputs) noexcept nogil:
     # Local copies, which no store can alias.
     cdef Block block = original[0]
     cdef char *inputs[MAX_UNROLLED_INPUTS]
@@ -108,20 +110,20 @@ cdef void _loop_kernel(const Block *original, char **data, bint accumulate, vect
     cdef int at
     if inputs_t is Four:
         loop.inputs, loop.plain = block.input_count, False
-        _run_loop(_vector, loop, &block, data[0], data + 1, accumulate)
+        _run_loop(_vector, loop, &block, data[0], data + 1, accumulate, feed)
     else:
         for at in range(loop.inputs):
             inputs[at] = data[at + 1]
         if block.plain or (loop.lanes == NO_LANES and not loop.complex_):
-            _run_loop(_vector, loop, &block, data[0], inputs, accumulate)
+            _run_loop(_vector, loop, &block, data[0], inputs, accumulate, feed)
         else:
             loop.plain = False
-            _run_loop(_vector, loop, &block, data[0], inputs, accumulate)
+            _run_loop(_vector, loop, &block, data[0], inputs, accumulate, feed)
 
 
 cdef inline void _offer_loop(kernel_fn *loops, vector *_vector, parts_t *_parts, lanes_t *_lanes,
                              inputs_t *_inputs) noexcept nogil:
-    cdef void (*kernel)(const Block *, char **, bint, vector *, parts_t *, lanes_t *,
+    cdef void (*kernel)(const Block *, char **, bint, Feed *, vector *, parts_t *, lanes_t *,
                         inputs_t *) noexcept nogil
     kernel = _loop_kernel
     loops[sizeof(inputs_t) - 1] = <kernel_fn>kernel

@@ -1,6 +1,6 @@
 # Copies between layouts: packing a block of an input, and unpacking a block of the output.
 
-cdef void copy_runs(const Move *move, const char *source, char *target) noexcept nogil:
+cdef void copy_runs(const Move *move, const char *source, char *target, Feed *feed) noexcept nogil:
     """Runs that are contiguous on both sides."""
     cdef const int64_t *starts = move.starts.entries
     cdef const char *read
@@ -10,6 +10,7 @@ cdef void copy_runs(const Move *move, const char *source, char *target) noexcept
     cdef int at
     for at in range(move.starts.count):
         read, write = source + starts[2 * at], target + starts[2 * at + 1]
+        report_work(feed, move.work)
         done = 0
         while done < total - tail:
             store_bits(write + done, load_bits(read + done))
@@ -20,7 +21,7 @@ cdef void copy_runs(const Move *move, const char *source, char *target) noexcept
             store_some_bits(write + done, load_some_bits(read + done, tail, 1), tail, 1)
 
 
-cdef inline void _copy_elements(const Move *move, const char *source, char *target,
+cdef inline void _copy_elements(const Move *move, const char *source, char *target, Feed *feed,
                                 int64_t size) noexcept nogil:
     cdef const int64_t *starts = move.starts.entries
     cdef const char *read
@@ -29,26 +30,27 @@ cdef inline void _copy_elements(const Move *move, const char *source, char *targ
     cdef int at
     for at in range(move.starts.count):
         read, write = source + starts[2 * at], target + starts[2 * at + 1]
+        report_work(feed, move.work)
         for _ in range(length):
             memcpy(write, read, size)
             read += source_step
             write += target_step
 
 
-cdef void copy_elements(const Move *move, const char *source, char *target) noexcept nogil:
+cdef void copy_elements(const Move *move, const char *source, char *target, Feed *feed) noexcept nogil:
     """Runs with any strides."""
     if move.size == 1:
-        _copy_elements(move, source, target, 1)
+        _copy_elements(move, source, target, feed, 1)
     elif move.size == 2:
-        _copy_elements(move, source, target, 2)
+        _copy_elements(move, source, target, feed, 2)
     elif move.size == 4:
-        _copy_elements(move, source, target, 4)
+        _copy_elements(move, source, target, feed, 4)
     elif move.size == 8:
-        _copy_elements(move, source, target, 8)
+        _copy_elements(move, source, target, feed, 8)
     elif move.size == 16:
-        _copy_elements(move, source, target, 16)
+        _copy_elements(move, source, target, feed, 16)
     else:
-        _copy_elements(move, source, target, move.size)
+        _copy_elements(move, source, target, feed, move.size)
 
 
 cdef inline void _transpose_square(const char *source, const int64_t *source_rows, int height, char *target,
@@ -76,7 +78,8 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
             store_some_bits(target + target_rows[at], rows[at], height * size, size)
 
 
-cdef inline void _transpose(const Move *move, const char *source, char *target, int size) noexcept nogil:
+cdef inline void _transpose(const Move *move, const char *source, char *target, Feed *feed,
+                            int size) noexcept nogil:
     cdef Table starts = move.starts, source_rows = move.source_rows, target_rows = move.target_rows
     cdef int at, row, column, height, width, side = VECTOR_BYTES // size
     cdef const char *read
@@ -96,15 +99,16 @@ cdef inline void _transpose(const Move *move, const char *source, char *target, 
                 else:
                     _transpose_square(read, source_rows.entries + row, height, write,
                                       target_rows.entries + column, width, size)
+                report_work(feed, move.work)
                 column += side
             row += side
 
 
-cdef void transpose(const Move *move, const char *source, char *target) noexcept nogil:
+cdef void transpose(const Move *move, const char *source, char *target, Feed *feed) noexcept nogil:
     """Elements of 4, 8 or 16 bytes that are contiguous along other axes on each side."""
     if move.size == 4:
-        _transpose(move, source, target, 4)
+        _transpose(move, source, target, feed, 4)
     elif move.size == 8:
-        _transpose(move, source, target, 8)
+        _transpose(move, source, target, feed, 8)
     else:
-        _transpose(move, source, target, 16)
+        _transpose(move, source, target, feed, 16)

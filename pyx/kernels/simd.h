@@ -53,7 +53,6 @@ typedef st_f32 st_bits;
 #define st_zero() ((st_bits){0})
 #define st_nonzero_bytes(v) ((st_bits)((st_u8)(v) != 0))
 #define st_low_bits(v) ((st_bits)((st_u8)(v) & 1))
-#define st_prefetch(at) __builtin_prefetch(at)
 
 ST_INLINE st_bits st_load(const char *at) {
     st_bits v;

@@ -104,8 +104,29 @@ cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const i
             write_vector(start + offsets[column], sums[row * tile.width + column], counts[column], accumulate)
 
 
+cdef void _look_ahead(const Block *block, int width, const char *output, const char *first, const int64_t *rows,
+                      const int64_t *columns) noexcept nogil:
+    """Before a long sum, prefetch its tile of the output and a share of the next tile's rows."""
+    cdef int row, column, entry, height = block.tile_height
+    for row in range(height):
+        for column in range(width):
+            prefetch(output + rows[2 * row] + columns[3 * column] + columns[3 * column + 2] - 1, 0, 3)
+        prefetch(output + rows[2 * row] + columns[0], 0, 3)
+    rows += 2 * height
+    if rows == block.rows.entries + 2 * block.rows.count:
+        return
+    entry = (columns - block.columns.entries) // (3 * width) * block.ahead_count
+    cdef int end = min(entry + block.ahead_count, block.depth.count)
+    while entry < end:
+        row = 0
+        while row < height:
+            prefetch(first + rows[2 * row + 1] + block.depth.entries[2 * entry], 0, 2)
+            row += block.ahead_row_step
+        entry += block.ahead_step
+
+
 cdef inline void _run_tiles(vector *_, TileShape tile, const Block *original, char **data,
-                            bint accumulate) noexcept nogil:
+                            bint accumulate, Feed *feed) noexcept nogil:
     """The rows stay in the L1 cache while the columns come from L2."""
     cdef Block block = original[0]  # a copy that no store can alias
     cdef TileInputs inputs
@@ -133,7 +154,10 @@ cdef inline void _run_tiles(vector *_, TileShape tile, const Block *original, ch
                         inputs.counts[at] = columns[3 * at + 2]
                     else:
                         inputs.counts[at] = item[3] if tile.lanes == ITEM_LANES else block.tail_bytes
+                if tile.lanes == COLUMN_LANES and block.ahead_step:
+                    _look_ahead(original, tile.width, output + item[0], first + item[1], rows, columns)
                 _run_tile(tile, &block, output + item[0], &inputs, rows, columns, patterns, accumulate)
+                report_work(feed, block.work)
                 columns += 3 * tile.width
             rows += 2 * tile.height
         item += 4
@@ -150,28 +174,28 @@ cdef inline TileShape _largest_tile(vectored *_, int parts, int lanes) noexcept 
 
 
 cdef inline void _run_at_height(vectored *vector_, TileShape tile, int height, const Block *block,
-                                char **data, bint accumulate) noexcept nogil:
+                                char **data, bint accumulate, Feed *feed) noexcept nogil:
     if height <= tile.height and height == block.tile_height:
         tile.height = height
-        _run_tiles(vector_, tile, block, data, accumulate)
+        _run_tiles(vector_, tile, block, data, accumulate, feed)
 
 
-cdef void _tile_kernel(const Block *block, char **data, bint accumulate, vectored *vector_, parts_t *_parts,
-                       lanes_t *_lanes, width_t *_width) noexcept nogil:
+cdef void _tile_kernel(const Block *block, char **data, bint accumulate, Feed *feed, vectored *vector_,
+                       parts_t *_parts, lanes_t *_lanes, width_t *_width) noexcept nogil:
     cdef TileShape tile = _largest_tile(vector_, sizeof(parts_t), sizeof(lanes_t) - 1)
     if <int>sizeof(width_t) <= tile.width:
         tile.width = sizeof(width_t)
-        _run_at_height(vector_, tile, 1, block, data, accumulate)
-        _run_at_height(vector_, tile, 2, block, data, accumulate)
-        _run_at_height(vector_, tile, 3, block, data, accumulate)
-        _run_at_height(vector_, tile, 4, block, data, accumulate)
-        _run_at_height(vector_, tile, 5, block, data, accumulate)
-        _run_at_height(vector_, tile, 6, block, data, accumulate)
+        _run_at_height(vector_, tile, 1, block, data, accumulate, feed)
+        _run_at_height(vector_, tile, 2, block, data, accumulate, feed)
+        _run_at_height(vector_, tile, 3, block, data, accumulate, feed)
+        _run_at_height(vector_, tile, 4, block, data, accumulate, feed)
+        _run_at_height(vector_, tile, 5, block, data, accumulate, feed)
+        _run_at_height(vector_, tile, 6, block, data, accumulate, feed)
 
 
 cdef inline void _offer_tile(Tiles *tiles, vectored *_vector, parts_t *_parts, lanes_t *_lanes,
                              width_t *_width) noexcept nogil:
-    cdef void (*kernel)(const Block *, char **, bint, vectored *, parts_t *, lanes_t *,
+    cdef void (*kernel)(const Block *, char **, bint, Feed *, vectored *, parts_t *, lanes_t *,
                         width_t *) noexcept nogil
     kernel = _tile_kernel
     tiles.kernels[sizeof(width_t) - 1] = <kernel_fn>kernel

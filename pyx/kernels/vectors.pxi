@@ -30,7 +30,6 @@ cdef extern from "simd.h" nogil:
     bits swap_pairs "st_swap_pairs"(bits, int size)
     bits widen_halves "st_widen_halves"(bits)
     bits narrow_to_halves "st_narrow_to_halves"(bits)
-    void prefetch "st_prefetch"(const char *at)
 
 
 ctypedef long double long_double
@@ -206,24 +205,31 @@ cdef inline void write_element(char *at, vector value, bint complex_, bint accum
     memcpy(at, &value, element_size(&value, complex_))
 
 
-cdef inline void write_totals(char **targets, vector *sums, int count, bint complex_,
-                              bint accumulate) noexcept nogil:
-    """Add up the lanes of each sum, and write the totals. Folding sums in pairs halves the shuffles."""
-    cdef vector folded[MAX_TILE_WIDTH]
-    cdef vector total
-    cdef bits left, right
-    cdef int level, at, size = element_size(sums, complex_), remaining = count
+cdef inline void _fold(vector *left, vector right, int size) noexcept nogil:
+    """Add each pair of neighbouring elements of `size` bytes: left's sums and right's, alternately."""
+    cdef bits both
     if vector not in unvectored:
-        for level in range(6):
-            if size << level < VECTOR_BYTES:
-                for at in range((remaining + 1) // 2):
-                    left, right = <bits>sums[2 * at], <bits>sums[min(2 * at + 1, remaining - 1)]
-                    total = <vector>evens(left, right, size << level)
-                    add(&total, <vector>odds(left, right, size << level))
-                    sums[at] = total
-                remaining = (remaining + 1) // 2
-        for at in range(remaining):
-            folded[at] = sums[at]
+        both = <bits>left[0]
+        left[0] = <vector>evens(both, <bits>right, size)
+        add(left, <vector>odds(both, <bits>right, size))
+
+
+cdef inline void write_totals(char **targets, const vector *sums, int count, bint complex_,
+                              bint accumulate) noexcept nogil:
+    """Add up the lanes of each of up to four sums, and write the totals. They share their shuffles."""
+    cdef vector totals[4]  # ends with each total in order, as scalars
+    cdef vector first = sums[0], second = sums[min(2, count - 1)], total
+    cdef int at, level, size = element_size(&first, complex_)
+    if size == VECTOR_BYTES:
         for at in range(count):
-            memcpy(&total, <char *>folded + at * size, size)
-            write_element(targets[at], total, complex_, accumulate)
+            totals[at] = sums[at]
+    else:
+        _fold(&first, sums[min(1, count - 1)], size)
+        _fold(&second, sums[min(3, count - 1)], size)
+        for level in range(1, 6):
+            if size << level < VECTOR_BYTES:
+                _fold(&first, second if level == 1 and count > 2 else first, size << level)
+        totals[0], totals[1] = first, second
+    for at in range(count):
+        splat(&total, <char *>totals + at * size, complex_)
+        write_element(targets[at], total, complex_, accumulate)
