@@ -107,6 +107,7 @@ def test_fork_during_a_call(isa, rounds):
     product = threaded_product()
     keep_calling(lambda: st.einsum("ij,jk", a, a))
     for _ in range(25 * rounds):
+        signal.alarm(60)  # ends a hang
         child = os.fork()
         if child == 0:
             status = 1
@@ -129,20 +130,21 @@ st.set_num_threads(max(os.cpu_count(), 3))
 for size in (20, 300, 1500):
     keep_calling(lambda a=np.ones((size, size)): st.einsum("ij,jk,kl", a, a, a))
 time.sleep(0.1)
+signal.alarm(60)  # ends a hang
 """
     for _ in range(3 * rounds):
         output_of("-c", code, SHAPETOOLS_ISA=isa)
 
 
 def endless_calls():
-    """Each would take hours, and none needs much memory."""
+    """Each would take many minutes, and none needs much memory."""
     values = np.ones(3_000_000)
 
     def windows(*shape):
         return np.lib.stride_tricks.as_strided(values, shape, [8] * len(shape))
 
     million = 1_000_000
-    square, batch = windows(million, million), windows(million, million, 3, 3)
+    square, batch = windows(million, million), windows(100_000, million, 3, 3)
     yield lambda: st.einsum("ijk->", windows(million, million, million))
     yield lambda: st.einsum("ijk,ijk->i", *[windows(2, 2 * million, million)] * 2)
     yield lambda: st.einsum("ijk,jkl->il", windows(99, million, million), windows(million, million, 99))
