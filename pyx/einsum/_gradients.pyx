@@ -8,13 +8,14 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
+from shapetools._allocator cimport LARGE_RESULT_BYTES
 from shapetools._arguments cimport (
     as_own_arrays, check_writeable, items_of, overlaps_any, read_optimize, start_request,
 )
 from shapetools._cache cimport find_routine, serves
 from shapetools._call cimport run_forward, run_gradients
 from shapetools._request cimport ACCUMULATES, BACKWARD, PULLBACK, SAVING, Request
-from shapetools._routine cimport Routine
+from shapetools._routine cimport Result, Routine, new_array
 from shapetools._subscripts cimport split_arguments
 
 import numpy as np
@@ -145,8 +146,9 @@ def einsum_vjp(subscripts, /, *operands, optimize=True):
     pullback.start(&request)
     cdef Routine routine = find_routine(&request)
     cdef cnp.npy_intp size = routine.saved_bytes
+    cdef Result buffer = Result(cnp.NPY_UINT8, 1, &size, NULL, size >= LARGE_RESULT_BYTES)
     if size:
-        pullback.forward, pullback.saved = routine, cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
+        pullback.forward, pullback.saved = routine, new_array(&buffer)
     return run_forward(routine, &request, None, None, pullback.saved), pullback
 
 

@@ -8,7 +8,8 @@ from shapetools._job cimport Job
 
 
 cdef enum:
-    RELEASE_CYCLES = 10_000  # a shorter run keeps the GIL, since taking it back could take longer than the run
+    # A shorter run keeps the GIL, since taking it back could take longer than the run.
+    RELEASE_CYCLES = 10_000
 
 
 cdef struct Address:

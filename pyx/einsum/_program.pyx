@@ -3,12 +3,12 @@
 from libc.stdint cimport int64_t
 
 from shapetools._block cimport run_block
+from shapetools._buffers cimport acquire_scratch, release_buffer
 from shapetools._driver cimport Controls, run_job
 from shapetools._feed cimport CACHE_LINE
 from shapetools._graph cimport PRIVATE, SHARED
 from shapetools._job cimport Job
 from shapetools._pool cimport run_tasks, share_start, should_stop
-from shapetools._scratch cimport acquire_scratch, release_scratch
 
 cdef enum:
     STACK_BYTES = 8192
@@ -47,7 +47,8 @@ cdef inline void _run_chunk(const Run *run, char *private, int64_t part, int64_t
         job = instruction.last_job if chunk == phase.chunks - 1 else instruction.job
         for operand in range(job.operand_count):
             address = &instruction.addresses[operand]
-            data[operand] = _resolve(address, run, private) + chunk * address.per_chunk + part * address.per_part
+            data[operand] = _resolve(address, run, private)
+            data[operand] += chunk * address.per_chunk + part * address.per_part
         next_data = NULL
         if job.fed and chunk + 1 < phase.chunks:
             next_data = data + job.operand_count
@@ -88,5 +89,5 @@ cdef Outcome run_program(const Program *program, char **slots, Controls *control
             run_tasks(_run_part, &run, run.phase.parts, run.phase.threads, run.phase.cycles, &controls.watch)
         run.phase += 1
     if program.scratch_bytes > STACK_BYTES:
-        release_scratch(scratch)
+        release_buffer(scratch, False)
     return CANCELLED if controls.watch.cancelled else FINISHED

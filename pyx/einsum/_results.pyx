@@ -4,6 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
+from shapetools._allocator cimport LARGE_RESULT_BYTES
 from shapetools._arena cimport Arena, allocate
 from shapetools._graph cimport Tensor
 from shapetools._routine cimport Result
@@ -15,7 +16,7 @@ cnp.import_array()
 
 cdef int _start(Arena arena, Result *result, int type_number, int ndim) except -1:
     cdef cnp.npy_intp *numbers = <cnp.npy_intp *>allocate(arena, 2 * ndim * sizeof(cnp.npy_intp))
-    result[0] = Result(type_number, ndim, numbers, numbers + ndim)
+    result[0] = Result(type_number, ndim, numbers, numbers + ndim, False)
     return 0
 
 
@@ -24,6 +25,7 @@ cdef void _fill_strides(Result *result, int64_t stride, const int64_t *axes) noe
     for at in range(result.ndim - 1, -1, -1):
         result.strides[axes[at]] = stride
         stride *= max(result.shape[axes[at]], 1)
+    result.is_large = stride >= LARGE_RESULT_BYTES
 
 
 cdef int describe_result(Arena arena, Result *result, cnp.dtype dtype, const st_shape *shape,

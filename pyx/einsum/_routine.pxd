@@ -13,6 +13,7 @@ cdef struct Result:
     int ndim
     cnp.npy_intp *shape
     cnp.npy_intp *strides  # NULL for C's order
+    bint is_large
 
 
 cdef enum Route:

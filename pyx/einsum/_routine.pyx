@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 
+from shapetools._allocator cimport restore_allocator, use_buffers
 from shapetools._arena cimport Arena
 from shapetools._driver cimport Controls
 from shapetools._program cimport CANCELLED, OUT_OF_MEMORY, RELEASE_CYCLES, Outcome, run_program
@@ -36,9 +37,19 @@ cdef class Routine(Arena):
     pass
 
 
-cdef cnp.ndarray new_array(const Result *result):
+cdef inline cnp.ndarray _allocate(const Result *result):
     return <cnp.ndarray>new_from_descr(&PyArray_Type, descr_from_type(result.type_number), result.ndim,
                                        result.shape, result.strides, NULL, 0, NULL)
+
+
+cdef cnp.ndarray new_array(const Result *result):
+    if not result.is_large:
+        return _allocate(result)
+    previous = use_buffers()
+    try:
+        return _allocate(result)
+    finally:
+        restore_allocator(previous)
 
 
 cdef cnp.ndarray new_view(const Result *result, cnp.ndarray base, bint writeable):

@@ -34,3 +34,11 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
+
+
+cdef extern from "platform.h" nogil:
+    ctypedef struct cores "st_cores":
+        pass
+    int current_core "st_current_core"()
+    bint keep_off_core "st_keep_off_core"(pthread_t, int core, cores *before)
+    void restore_cores "st_restore_cores"(cores *before)

@@ -1,5 +1,7 @@
 from libc.stdint cimport int64_t
 
+from shapetools._platform cimport pthread_t
+
 
 cdef enum:
     MAX_THREADS = 256
@@ -13,7 +15,9 @@ cdef struct Watch:
 
 
 ctypedef void (*task_fn)(void *context, int64_t task, int worker) noexcept nogil
+ctypedef void *(*thread_fn)(void *argument) noexcept nogil
 
+cdef bint start_thread(pthread_t *thread, thread_fn run, void *argument) noexcept nogil
 cdef int thread_count() noexcept nogil
 cdef bint threads_are_limited() noexcept nogil
 cdef bint should_stop(Watch *watch, int worker) noexcept nogil

@@ -36,6 +36,10 @@ cdef struct Worker:
     int64_t last_task
     int64_t ticket  # changes with each job that is offered to this worker
     int64_t asleep
+    int64_t core  # where it last ran
+    int64_t displaced  # from the caller's core, until it goes back to `cores`
+    platform.cores cores
+    platform.pthread_t thread
     platform.pthread_mutex_t mutex
     platform.pthread_cond_t alarm
     char padding[128]  # keeps each worker's counters on their own cache line
@@ -101,6 +105,7 @@ cdef void *_serve(void *argument) noexcept nogil:
     cdef int index = worker - &workers[0]
     cdef int64_t gate, seen = 0
     while True:
+        atomic_store(&worker.core, platform.current_core())
         if not _spin_while_equal(&worker.ticket, seen):
             platform.pthread_mutex_lock(&worker.mutex)
             atomic_store(&worker.asleep, True)
@@ -109,6 +114,9 @@ cdef void *_serve(void *argument) noexcept nogil:
             atomic_store(&worker.asleep, False)
             platform.pthread_mutex_unlock(&worker.mutex)
         seen = atomic_load(&worker.ticket)
+        if atomic_load(&worker.displaced):
+            platform.restore_cores(&worker.cores)
+            atomic_store(&worker.displaced, False)
         gate = atomic_load(&pool.gate)
         while gate & GATE_OPEN and not atomic_replace(&pool.gate, gate, gate + 1):
             gate = atomic_load(&pool.gate)
@@ -118,28 +126,40 @@ cdef void *_serve(void *argument) noexcept nogil:
             atomic_add(&pool.gate, -1)
 
 
-cdef void _start_workers(int threads) noexcept nogil:
-    """A thread that the system refuses is no error: the others take its share."""
-    cdef platform.pthread_t thread
+cdef bint start_thread(platform.pthread_t *thread, thread_fn run, void *argument) noexcept nogil:
+    """Start a detached thread that takes no signals. Returns False if the system refuses."""
     cdef sigset_t every_signal, previous
-    cdef Worker *worker
     sigfillset(&every_signal)
     pthread_sigmask(SIG_SETMASK, &every_signal, &previous)
+    cdef bint started = platform.pthread_create(thread, NULL, run, argument) == 0
+    pthread_sigmask(SIG_SETMASK, &previous, NULL)
+    if started:
+        platform.pthread_detach(thread[0])
+    return started
+
+
+cdef void _start_workers(int threads) noexcept nogil:
+    """A thread that the system refuses is no error: the others take its share."""
+    cdef Worker *worker
     while pool.size < threads:
         worker = &workers[pool.size]
-        worker.ticket = worker.asleep = 0
+        worker.ticket = worker.asleep = worker.displaced = 0
+        worker.core = platform.current_core()
         platform.pthread_mutex_init(&worker.mutex, NULL)
         platform.pthread_cond_init(&worker.alarm, NULL)
-        if platform.pthread_create(&thread, NULL, _serve, worker):
-            break
-        platform.pthread_detach(thread)
+        if not start_thread(&worker.thread, _serve, worker):
+            return
         pool.size += 1
-    pthread_sigmask(SIG_SETMASK, &previous, NULL)
 
 
-cdef void _offer_job(Worker *worker, double cycles) noexcept nogil:
+cdef void _offer_job(Worker *worker, double cycles, int core) noexcept nogil:
+    cdef bint worth_waking = cycles > WAKE_CYCLES or _now() - pool.idle_since < SPIN_NS
+    # A scheduler that packs light threads together would have the worker wait for the caller's own core.
+    if worth_waking if atomic_load(&worker.asleep) else atomic_load(&worker.core) == core:
+        if not atomic_load(&worker.displaced):
+            atomic_store(&worker.displaced, platform.keep_off_core(worker.thread, core, &worker.cores))
     atomic_add(&worker.ticket, 1)
-    if atomic_load(&worker.asleep) and (cycles > WAKE_CYCLES or _now() - pool.idle_since < SPIN_NS):
+    if worth_waking and atomic_load(&worker.asleep):
         platform.pthread_mutex_lock(&worker.mutex)
         platform.pthread_mutex_unlock(&worker.mutex)
         platform.pthread_cond_signal(&worker.alarm)
@@ -173,7 +193,7 @@ cdef void run_tasks(task_fn run, void *context, int64_t task_count, int threads,
         workers[index].last_task = task_count * (index + 1) // threads
     atomic_store(&pool.gate, GATE_OPEN)
     for index in range(1, min(threads, pool.size)):
-        _offer_job(&workers[index], cycles)
+        _offer_job(&workers[index], cycles, platform.current_core())
     _work(0)
     _wait_for_workers(watch)
     pool.idle_since = _now()

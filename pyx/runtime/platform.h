@@ -2,6 +2,8 @@
 #ifndef ST_PLATFORM_H
 #define ST_PLATFORM_H
 
+#include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,6 +44,24 @@ static inline int64_t st_cache_bytes(int level) {
     return 0;
 #endif
 }
+
+/* Move a thread off one core, and later let it run where it could before. Only Linux has the means. */
+#ifdef __linux__
+typedef cpu_set_t st_cores;
+#define st_current_core() sched_getcpu()
+#define st_restore_cores(before) ((void)sched_setaffinity(0, sizeof(st_cores), before))
+static inline int st_keep_off_core(pthread_t thread, int core, st_cores *before) {
+    if (core < 0 || core >= CPU_SETSIZE || pthread_getaffinity_np(thread, sizeof *before, before)) return 0;
+    st_cores others = *before;
+    CPU_CLR(core, &others);
+    return CPU_COUNT(&others) && !pthread_setaffinity_np(thread, sizeof others, &others);
+}
+#else
+typedef int st_cores;
+#define st_current_core() (-1)
+#define st_restore_cores(before) ((void)0)
+#define st_keep_off_core(thread, core, before) 0
+#endif
 
 #ifdef MADV_HUGEPAGE
 #define st_advise_huge_pages(at, bytes) ((void)madvise(at, bytes, MADV_HUGEPAGE))

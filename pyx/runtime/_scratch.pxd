@@ -1,2 +1,0 @@
-cdef char *acquire_scratch(size_t size) noexcept nogil
-cdef void release_scratch(char *scratch) noexcept nogil
