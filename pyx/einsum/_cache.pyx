@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 from shapetools._arena cimport allocate
 from shapetools._draft cimport new_draft
 from shapetools._planner cimport plan_routine
-from shapetools._request cimport Request
+from shapetools._request cimport Request, repeats_operand
 from shapetools._routine cimport Routine
 
 cnp.import_array()
@@ -78,7 +78,7 @@ cdef inline Walk _walk(const Request *request, Action action, int64_t *words) no
     memcpy(options, &request.options, sizeof(options))
     _visit(&walk, options[0])
     _visit(&walk, options[1])
-    _visit(&walk, 2 * request.operand_count + (request.buffers != NULL))
+    _visit(&walk, 4 * request.operand_count + 2 * repeats_operand(request) + (request.buffers != NULL))
     _visit_array(&walk, request.output)
     for index in range(request.operand_count):
         _visit_array(&walk, request.operands[index])

@@ -13,10 +13,13 @@ from shapetools._graph cimport (
 )
 from shapetools._layout cimport choose_layouts, order_like_inputs
 from shapetools._nest cimport ADD, SCALE
-from shapetools._request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, NO_TYPE, PULLBACK, SAVING, Request
+from shapetools._request cimport (
+    ACCUMULATES, HAS_ALPHA, HAS_BETA, NO_TYPE, PULLBACK, SAVING, Request, repeats_operand,
+)
 from shapetools._results cimport describe_result, describe_view, is_contiguous, take_strides
 from shapetools._routine cimport VIEW, Result
 from shapetools._small cimport push, st_shape, values
+from shapetools._symmetry cimport halve_symmetric_step
 
 cnp.import_array()
 
@@ -108,11 +111,14 @@ cdef int plan_forward(Draft draft) except -1:
         append_step(draft, &draft.graph, zero_step(draft, &draft.graph, output))
     else:
         return 0
-    cdef int count = draft.graph.step_count
+    cdef int count = draft.graph.step_count  # of the steps that may be reordered
     cdef Step *last = draft.graph.steps[count - 1]
     last.accumulates = request.options.scaling & ACCUMULATES
     if request.options.scaling:
         last.update = SCALE if request.options.scaling & (HAS_ALPHA | HAS_BETA) else ADD
+    if repeats_operand(request) and not request.options.scaling and not request.options.buffered:
+        if halve_symmetric_step(draft, &draft.graph):
+            count = 0
     if request.options.buffered:
         deliver_last(draft, last)
         choose_layouts(&draft.graph)

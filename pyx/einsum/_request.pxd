@@ -1,5 +1,6 @@
 # Everything about a call that its routine depends on. The objects are borrowed.
 
+cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport int8_t, int16_t, int64_t
 
@@ -47,3 +48,11 @@ cdef struct Request:
 
 cdef inline object buffer_for(const Request *request, int index):
     return <object>request.buffers[index] if request.buffers else None
+
+
+cdef inline bint repeats_operand(const Request *request) noexcept:
+    """Whether it has two operands that start at one address, as the factors of a Gram matrix do."""
+    return request.operand_count == 2 and (
+        cnp.PyArray_DATA(<cnp.ndarray>request.operands[0])
+        == cnp.PyArray_DATA(<cnp.ndarray>request.operands[1])
+    )
