@@ -1,29 +1,59 @@
 """A fast CPU einsum with gradients, a small shape tuple, and shape inference."""
 
+from typing import TYPE_CHECKING
+
 from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
-from shapetools._bound.array import BoundArray, bind
 from shapetools._config import show_config
 from shapetools._einsum import einsum, tensordot
 from shapetools._errors import ShapeError
 from shapetools._gradients import Pullback, einsum_backward, einsum_vjp
 from shapetools._include import get_include
-from shapetools._inference.dim import Dim, dims
-from shapetools._inference.matching import match_shapes
-from shapetools._inference.named_rules import elementwise_shape, independent_axes
-from shapetools._inference.named_shape import NamedShape
-from shapetools._inference.reshape import reshape_shape
-from shapetools._inference.rules import concat_shape, matmul_shape, reduce_shape
-from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
-from shapetools._inference.size import Size
-from shapetools._inference.windows import conv_shape, pool_shape
-from shapetools._integer_rules import broadcast_shapes, einsum_shape
 from shapetools._numpy_like import einsum_path, transpose
 from shapetools._plan import Plan, einsum_plan
 from shapetools._pool import get_num_threads, set_num_threads
 from shapetools._shape import Shape
 from shapetools._version import __version__
+
+if TYPE_CHECKING:
+    from shapetools._symbolic import (
+        BoundArray,
+        Broadcastable,
+        Dim,
+        NamedShape,
+        Size,
+        Variadic,
+        bind,
+        broadcast_shapes,
+        concat_shape,
+        conv_shape,
+        dims,
+        einsum_shape,
+        elementwise_shape,
+        independent_axes,
+        match_shapes,
+        matmul_shape,
+        parse_symbolic,
+        pool_shape,
+        reduce_shape,
+        reshape_shape,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the symbolic layers, which take longer to import than all the rest."""
+        if name not in __all__:
+            raise AttributeError(f"module 'shapetools' has no attribute {name!r}")
+        import shapetools._symbolic as symbolic
+
+        globals().update({public: getattr(symbolic, public) for public in symbolic.__all__})
+        globals().pop("__getattr__", None)  # while it exists, every look-up on the module is slower
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "BoundArray",

@@ -1,9 +1,9 @@
 """Imported first, so that a checkout without its compiled modules says how to get them."""
 
-from importlib.util import find_spec
+from importlib.machinery import PathFinder
 from os.path import dirname
 
-if find_spec("shapetools._subscripts") is None:
+if PathFinder.find_spec("_subscripts", [dirname(__file__)]) is None:
     raise ImportError(
         f"shapetools was imported from {dirname(__file__)}, which has not been built for this Python. "
         "Run `pip install -e .` in the checkout, or leave the checkout to use an installed copy."

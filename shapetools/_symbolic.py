@@ -1,0 +1,36 @@
+"""The public names of shape inference and first-class dims, which load on first use."""
+
+from shapetools._bound.array import BoundArray, bind
+from shapetools._inference.dim import Dim, dims
+from shapetools._inference.matching import match_shapes
+from shapetools._inference.named_rules import elementwise_shape, independent_axes
+from shapetools._inference.named_shape import NamedShape
+from shapetools._inference.reshape import reshape_shape
+from shapetools._inference.rules import concat_shape, matmul_shape, reduce_shape
+from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
+from shapetools._inference.size import Size
+from shapetools._inference.windows import conv_shape, pool_shape
+from shapetools._integer_rules import broadcast_shapes, einsum_shape
+
+__all__ = [
+    "BoundArray",
+    "Broadcastable",
+    "Dim",
+    "NamedShape",
+    "Size",
+    "Variadic",
+    "bind",
+    "broadcast_shapes",
+    "concat_shape",
+    "conv_shape",
+    "dims",
+    "einsum_shape",
+    "elementwise_shape",
+    "independent_axes",
+    "match_shapes",
+    "matmul_shape",
+    "parse_symbolic",
+    "pool_shape",
+    "reduce_shape",
+    "reshape_shape",
+]
