@@ -29,9 +29,13 @@ FLAGS += ["-Wno-discarded-qualifiers", "-Wno-incompatible-pointer-types-discards
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
-    INSTRUCTION_SETS["avx512"] = [*INSTRUCTION_SETS["avx2"], *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl"))]
+    INSTRUCTION_SETS["avx512"] = [
+        *INSTRUCTION_SETS["avx2"],
+        *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl")),
+    ]
 # A kernel's constants arrive as arguments of inline functions, and its loops must unroll over them.
 KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))", "-DCYTHON_CCOMPLEX=0"]
+KERNEL_FLAGS += ["--param=max-completely-peeled-insns=2000", "--param=max-peel-branches=200"]
 
 
 def link_declarations() -> None:
@@ -65,7 +69,9 @@ def per_instruction_set(kernels: Extension) -> list[Extension]:
     for name, flags in INSTRUCTION_SETS.items():
         wrapper = translated.with_stem(f"_kernels_{name}")
         if not wrapper.exists():
-            wrapper.write_text(f'#define PyInit__kernels PyInit_{wrapper.stem}\n#include "{translated.name}"\n')
+            wrapper.write_text(
+                f'#define PyInit__kernels PyInit_{wrapper.stem}\n#include "{translated.name}"\n'
+            )
         module = copy.copy(kernels)
         module.name, module.sources = f"shapetools.{wrapper.stem}", [str(wrapper)]
         module.depends = [*kernels.depends, str(translated)]

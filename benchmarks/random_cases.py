@@ -24,7 +24,9 @@ class Case:
         return [rng.standard_normal(shape).astype(self.dtype) for shape in self.shapes]
 
     def __str__(self) -> str:
-        return f"{self.subscripts} {' '.join('x'.join(map(str, shape)) for shape in self.shapes)} {self.dtype}"
+        return (
+            f"{self.subscripts} {' '.join('x'.join(map(str, shape)) for shape in self.shapes)} {self.dtype}"
+        )
 
 
 def random_case(rng: np.random.Generator) -> Case:
@@ -44,7 +46,12 @@ def random_case(rng: np.random.Generator) -> Case:
         largest = max(math.prod(extents[label] for label in term) for term in terms.values())
         inputs = [terms[name] for name in ("a" if is_unary else "ab")]
         is_view = is_unary and len(terms["o"]) == len(terms["a"])
-        if target / 2 < largest < target and math.prod(extents.values()) < 6e8 and all(inputs) and not is_view:
+        if (
+            target / 2 < largest < target
+            and math.prod(extents.values()) < 6e8
+            and all(inputs)
+            and not is_view
+        ):
             subscripts = f"{','.join(map(''.join, inputs))}->{''.join(terms['o'])}"
             shapes = tuple(tuple(extents[label] for label in term) for term in inputs)
             return Case(subscripts, shapes, str(rng.choice(DTYPES)))

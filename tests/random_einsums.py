@@ -48,7 +48,9 @@ def random_array(rng, shape, dtype, layout="C"):
         return whole_numbers(rng, shape, dtype)
     chosen = rng.random(len(shape)) < 0.5
     if layout == "broadcast":
-        return np.broadcast_to(whole_numbers(rng, np.where(chosen, np.minimum(shape, 1), shape), dtype), shape)
+        return np.broadcast_to(
+            whole_numbers(rng, np.where(chosen, np.minimum(shape, 1), shape), dtype), shape
+        )
     if layout == "reversed":
         return np.flip(whole_numbers(rng, shape, dtype), tuple(np.flatnonzero(chosen)))
     axis = rng.integers(len(shape))

@@ -99,7 +99,8 @@ cdef int _build_instruction(Arena lasting, Arena arena, Instruction *instruction
     return 0
 
 
-cdef int _lease_chunk(Arena arena, Region *private, Graph *graph, Tensor *tensor, const Sweep *sweep) except -1:
+cdef int _lease_chunk(Arena arena, Region *private, Graph *graph, Tensor *tensor,
+                      const Sweep *sweep) except -1:
     cdef int64_t *extent = &values(&graph.extents)[sweep.label]
     cdef int64_t whole = extent[0]
     extent[0] = sweep.chunk
@@ -115,10 +116,11 @@ cdef int _build_phase(Arena lasting, Arena arena, Phase *phase, Graph *graph, co
     cdef Tensor *tensor
     cdef Instruction *instruction = <Instruction *>allocate(lasting, sweep.step_count * sizeof(Instruction))
     cdef Region private = Region(NULL, 0, 0)
-    cdef int64_t job_bytes = 0
+    cdef int64_t pointer_bytes, job_bytes = 0
     phase[0] = Phase(instruction, sweep.step_count, sweep.threads, sweep.chunks, sweep.parts, 0, 0, 0)
     for step in sweep.steps[:sweep.step_count]:
-        private.start = private.end = max(private.end, round_up(2 * step.operand_count * sizeof(void *), CACHE_LINE))
+        pointer_bytes = round_up(2 * step.operand_count * sizeof(void *), CACHE_LINE)
+        private.start = private.end = max(private.end, pointer_bytes)
     for step in sweep.steps[:sweep.step_count]:
         if step.operands[0].slot == PRIVATE:
             _lease_chunk(arena, &private, graph, step.operands[0], sweep)
@@ -138,9 +140,11 @@ cdef int _build_phase(Arena lasting, Arena arena, Phase *phase, Graph *graph, co
 
 cdef int _report(list report, const Phase *phase, const Sweep *sweep) except -1:
     """Append (each operand's labels, kernel, swept label) per step."""
+    cdef const Step *step
     cdef int at, index
     for at in range(sweep.step_count):
-        terms = [as_tuple(&sweep.steps[at].operands[index].labels) for index in range(sweep.steps[at].operand_count)]
+        step = sweep.steps[at]
+        terms = [as_tuple(&step.operands[index].labels) for index in range(step.operand_count)]
         report.append((terms, kernel_name(phase.instructions[at].job), sweep.label))
     return 0
 

@@ -8,7 +8,9 @@ from libc.stdint cimport int64_t
 
 from shapetools._arena cimport Arena
 from shapetools._feed cimport CACHE_LINE
-from shapetools._graph cimport SHARED, Graph, Step, Tensor, append_step, new_intermediate, new_step, tensor_bytes
+from shapetools._graph cimport (
+    SHARED, Graph, Step, Tensor, append_step, new_intermediate, new_step, tensor_bytes,
+)
 from shapetools._kinds cimport is_complex
 from shapetools._nest cimport round_up
 

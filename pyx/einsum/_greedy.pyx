@@ -165,7 +165,8 @@ cdef int greedy_path(Arena arena, Path *path, const Network *network, int varian
                 search.offer_pairs(tensor)
 
     # What is left shares no labels, or would break the limit: outer products, smallest first.
-    rest = sorted([(search.sizes[tensor], tensor) for tensor in range(search.count) if not search.merged[tensor]])
+    rest = [(search.sizes[tensor], tensor) for tensor in range(search.count) if not search.merged[tensor]]
+    rest.sort()
     while len(rest) > 2:
         smallest, second = heappop(rest), heappop(rest)
         if search.weigh(smallest[1], second[1]).size > min(network.size_limit, 2.0 ** 64):

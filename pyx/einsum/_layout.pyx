@@ -111,7 +111,8 @@ cdef int64_t *_draft(Candidates *candidates, int like) noexcept:
 cdef int _keep_draft(Candidates *candidates) noexcept:
     """Returns its number, which is an earlier one's if it is the same."""
     cdef int at = 0
-    while memcmp(candidates.orders[at], candidates.orders[candidates.count], candidates.rank * sizeof(int64_t)):
+    cdef const int64_t *draft = candidates.orders[candidates.count]
+    while memcmp(candidates.orders[at], draft, candidates.rank * sizeof(int64_t)):
         at += 1
     candidates.count += at == candidates.count
     return at
@@ -172,7 +173,7 @@ cdef int _choose_layout(const Graph *graph, const Step *producer, const Step *co
 
 
 cdef int choose_layouts(Graph *graph) except -1:
-    """Lay out each tensor that is still free, to suit both the step that writes it and the first to read it."""
+    """Lay out each tensor that is still free, to suit the step that writes it and the first to read it."""
     cdef const Step *step
     cdef Tensor *tensor
     cdef int at, index

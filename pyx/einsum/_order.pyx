@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint64_t
 from shapetools._arena cimport Arena, allocate, new_list
 from shapetools._greedy cimport GREEDY_VARIANTS, greedy_path
 from shapetools._network cimport Network, Path, merge_cycles
-from shapetools._small cimport push, st_shape, values
+from shapetools._small cimport as_tuple, push, st_shape, values
 
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil
@@ -121,7 +121,9 @@ cdef int read_path(Arena arena, Path *path, tuple positions, int tensor_count) e
     path.merges = <st_shape *>allocate(arena, len(positions) * sizeof(st_shape))
     for at, step in enumerate(positions):
         if not step or len(set(step)) < len(step) or min(step) < 0 or max(step) >= len(live):
-            raise ValueError(f"step {at} of the path, {step}, must name distinct operands of the {len(live)} left")
+            raise ValueError(
+                f"step {at} of the path, {step}, must name distinct operands of the {len(live)} left"
+            )
         new_list(arena, &path.merges[at], len(step))
         for position in sorted(step):
             push(&path.merges[at], live[position])
@@ -136,9 +138,9 @@ cdef int read_path(Arena arena, Path *path, tuple positions, int tensor_count) e
 cdef list path_positions(const Path *path, int tensor_count):
     """The inverse of `read_path`."""
     cdef list live = list(range(tensor_count)), steps = []
-    cdef int at, member
+    cdef int at
     for at in range(path.merge_count):
-        step = sorted([live.index(values(&path.merges[at])[member]) for member in range(path.merges[at].ndim)])
+        step = sorted([live.index(member) for member in as_tuple(&path.merges[at])])
         for position in reversed(step):
             del live[position]
         live.append(tensor_count + at)

@@ -11,7 +11,8 @@ from libc.stdint cimport int64_t
 from shapetools._arena cimport Arena, allocate, new_list
 from shapetools._cost cimport byte_cycles
 from shapetools._graph cimport (
-    PRIVATE, SHARED, Graph, Step, Tensor, add_label, divert_output, estimate_step, new_intermediate, tensor_bytes,
+    PRIVATE, SHARED, Graph, Step, Tensor, add_label, divert_output, estimate_step, new_intermediate,
+    tensor_bytes,
 )
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport ADD, divide_up, round_up
@@ -25,6 +26,8 @@ cdef enum:
     LONGEST_CHUNK = 200_000_000  # Ctrl-C is heard between chunks
     MEETING_CYCLES = 3000  # for threads to start and finish a job together
     MAX_PARTIAL_BYTES = 16 << 20
+
+cdef double WORTH_SWEEPING = 0.08  # a smaller gain is within the error of the estimates
 
 
 # Where a step stands to a sweep.
@@ -81,7 +84,7 @@ cdef bint _stays_inside(const Tensor *tensor, int64_t label) noexcept:
 cdef double _try_chunk(Graph *graph, Step **steps, int count, Sweep *sweep, double partial_bytes) except -1:
     """The cycles of the steps inside, in chunks of `sweep.chunk`."""
     cdef int64_t *extent = &values(&graph.extents)[sweep.label]
-    cdef int64_t whole = extent[0]
+    cdef int64_t short_runs, whole = extent[0]
     cdef int threads = graph.threads
     cdef double chunk_cycles = 0
     cdef Step *step
@@ -92,7 +95,8 @@ cdef double _try_chunk(Graph *graph, Step **steps, int count, Sweep *sweep, doub
     if partial_bytes:
         if partial_bytes > this_machine().l1_bytes:
             sweep.parts = sweep.threads
-        sweep.parts = max(sweep.parts, min(sweep.chunks, round_up(divide_up(sweep.chunks, CASCADE_RUN), threads)))
+        short_runs = round_up(divide_up(sweep.chunks, CASCADE_RUN), threads)
+        sweep.parts = max(sweep.parts, min(sweep.chunks, short_runs))
     extent[0], graph.threads = sweep.chunk, 1
     try:
         for step in steps[:count]:
@@ -153,7 +157,7 @@ cdef double _try_label(Graph *graph, Step **steps, int count, const double *whol
         if trial.chunk >= extent:
             continue
         trial.cycles = _try_chunk(graph, steps, count, &trial, partial_bytes)
-        if apart - trial.cycles > saving:
+        if apart - trial.cycles > max(saving, WORTH_SWEEPING * apart):
             saving, sweep[0] = apart - trial.cycles, trial
     return saving
 

@@ -6,12 +6,13 @@ not used where our threads are limited, since the limit cannot reach it.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport atexit
 
 from shapetools cimport _platform as platform
 from shapetools._arena cimport Arena, allocate
 from shapetools._kinds cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, KIND_COUNT, size_of
 from shapetools._machine cimport this_machine
-from shapetools._nest cimport WRITE, Nest, only
+from shapetools._nest cimport WRITE, Nest, Operand, only
 from shapetools._pool cimport Watch, should_stop, threads_are_limited
 from shapetools._small cimport values
 
@@ -30,8 +31,10 @@ cdef matmul_fn matmuls[KIND_COUNT]
 cdef platform.pthread_mutex_t turn
 
 
-cdef bint _is_plain_matrix(const int64_t *strides, const int64_t *extents, int row, int column,
-                           int64_t size) noexcept:
+cdef bint _is_plain_matrix(const Operand *matrix, const int64_t *extents) noexcept:
+    cdef const int64_t *strides = values(&matrix.strides)
+    cdef int64_t column = values(&matrix.order)[0], row = values(&matrix.order)[1]
+    cdef int64_t size = size_of(matrix.kind)
     return (
         strides[column] == size
         and strides[row] % size == 0
@@ -62,8 +65,7 @@ cdef MatrixProduct *plan_matrix_product(Arena arena, const Nest *nest) except? N
     if slice_rows < 32:
         return NULL
     for at in range(3):
-        if not _is_plain_matrix(values(&nest.operands[at].strides), extents, values(&nest.operands[at].order)[1],
-                                values(&nest.operands[at].order)[0], size_of(nest.kind)):
+        if not _is_plain_matrix(&nest.operands[at], extents):
             return NULL
 
     cdef MatrixProduct *product = <MatrixProduct *>allocate(arena, sizeof(MatrixProduct))
@@ -99,10 +101,21 @@ cdef void _find_matmuls(cnp.ufunc matmul) noexcept:
             matmuls[kind] = <matmul_fn><void *>matmul.functions[at]
 
 
+cdef void _take_turn() noexcept nogil:
+    platform.pthread_mutex_lock(&turn)
+
+
+cdef void _end_turn() noexcept nogil:
+    platform.pthread_mutex_unlock(&turn)
+
+
 cdef void _reset_turn() noexcept nogil:
     platform.pthread_mutex_init(&turn, NULL)
 
 
 _find_matmuls(np.matmul)
 _reset_turn()
-platform.pthread_atfork(NULL, NULL, _reset_turn)
+# OpenBLAS stops its threads before a fork and at exit, and hangs if a product is running then. Our handlers
+# were registered after its own, so they run first.
+platform.pthread_atfork(_take_turn, _end_turn, _reset_turn)
+atexit(_take_turn)

@@ -152,13 +152,14 @@ cdef inline void _compute_block(const Job *job, const Bench *bench, int edge, ch
         bench.kernel_data[stage.operand] = bench.start + stage.offset
         if packed.source != bench.block[stage.operand] or packed.edge != edge & stage.edges:
             packed[0] = Packed(bench.block[stage.operand], edge & stage.edges)
-            _pack(job, stage, &shape.transfers[at], bench.block[stage.operand], bench.start + stage.offset, bench)
+            _pack(job, stage, &shape.transfers[at], bench.block[stage.operand], bench.start + stage.offset,
+                  bench)
     for at in range(shape.pass_count):
         run_fed_block(&shape.passes[at], bench.kernel_data, accumulate, bench.feed)
 
 
 cdef void _carry(const Job *job, char *levels, char *sums, int64_t runs) noexcept nogil:
-    """Count the `runs`-th full run of blocks into the cascade, whose levels are digits in base CASCADE_RUN."""
+    """Add the `runs`-th full run of blocks to the cascade, which carries like digits in base CASCADE_RUN."""
     cdef int level = 0
     _add_into(job, levels, sums)
     while runs % CASCADE_RUN == 0 and level + 1 < job.cascade_levels:
@@ -169,7 +170,8 @@ cdef void _carry(const Job *job, char *levels, char *sums, int64_t runs) noexcep
         level += 1
 
 
-cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept, int64_t summed) noexcept nogil:
+cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept,
+                    int64_t summed) noexcept nogil:
     """Point the feed at the block with these indices, which is the next after the current one."""
     cdef const Job *job = call.job
     cdef const BlockShape *shape = &job.shapes[edge]
@@ -183,14 +185,16 @@ cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept
         data, kept = call.next_data, 0
         if not data:
             return
-    cdef int next_edge = _locate(job.loops, job.kept_loop_count, kept, data, bench.next_corner, job.operand_count)
+    cdef int next_edge = _locate(job.loops, job.kept_loop_count, kept, data, bench.next_corner,
+                                 job.operand_count)
     next_edge |= _locate(job.loops + job.kept_loop_count, job.summed_loop_count, summed, bench.next_corner,
                          bench.next_block, job.operand_count)
     feed.operand_count = feed.runs_begun = 0
     for at in range(MAX_FED_OPERANDS):
         if job.fed >> at & 1 and bench.next_block[at] != bench.block[at]:
             footprint = &job.shapes[next_edge].footprints[at]
-            feed.corners[feed.operand_count], feed.footprints[feed.operand_count] = bench.next_block[at], footprint
+            feed.corners[feed.operand_count] = bench.next_block[at]
+            feed.footprints[feed.operand_count] = footprint
             feed.operand_count += 1
             lines += footprint.run_count * (footprint.run_bytes // CACHE_LINE + 1)
     for at in range(job.stage_count):
@@ -201,8 +205,8 @@ cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept
         feed.line = feed.run_end = NULL
 
 
-cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int64_t kept, int kept_edge, int64_t first,
-                      int64_t count, char *sums) noexcept nogil:
+cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int64_t kept, int kept_edge,
+                      int64_t first, int64_t count, char *sums) noexcept nogil:
     """Add up `count` blocks of the sum. Returns False if the call was cancelled."""
     cdef const Job *job = call.job
     cdef char *levels = bench.start + job.spare_offset
@@ -239,7 +243,8 @@ cdef void _run_task(void *context, int64_t task, int worker) noexcept nogil:
     cdef int edge
     if job.fed:
         bench.feed = &feed
-    for piece in range(share_start(pieces, task, job.task_count), share_start(pieces, task + 1, job.task_count)):
+    cdef int64_t first_piece = share_start(pieces, task, job.task_count)
+    for piece in range(first_piece, share_start(pieces, task + 1, job.task_count)):
         edge = _locate(job.loops, job.kept_loop_count, piece % job.kept_blocks, call.data, bench.corner,
                        job.operand_count)
         first, last = 0, job.summed_blocks

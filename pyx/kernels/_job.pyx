@@ -24,15 +24,11 @@ cdef enum:
 cdef const Operand *_largest_operand(const Nest *nest, uint64_t axes) noexcept:
     """Of the operands that have one of `axes`; the output if none has."""
     cdef const Operand *largest = nest.operands
-    cdef double size, most = 0
+    cdef double most = 0
     cdef int index
-    cdef int64_t axis
     for index in range(nest.operand_count):
-        size = size_of(nest.operands[index].kind)
-        for axis in values(&nest.operands[index].order)[:nest.operands[index].order.ndim]:
-            size *= values(&nest.extents)[axis]
-        if nest.operands[index].axes & axes and size > most:
-            largest, most = &nest.operands[index], size
+        if nest.operands[index].axes & axes and nest.operands[index].size > most:
+            largest, most = &nest.operands[index], nest.operands[index].size
     return largest
 
 
@@ -219,9 +215,9 @@ cdef Job *build_job(Arena arena, const Nest *nest, const Strategy *strategy) exc
 
 cdef const Block *sole_block(const Job *job) noexcept:
     """The one kernel call that does the whole job on the arrays in place, if there is one."""
-    if job.blas != NULL or job.stage_count or job.fed or job.kept_blocks * job.summed_blocks > 1 or job.shapes.pass_count > 1:
+    if job.blas != NULL or job.stage_count or job.fed or job.kept_blocks * job.summed_blocks > 1:
         return NULL
-    return job.shapes.passes
+    return job.shapes.passes if job.shapes.pass_count == 1 else NULL
 
 
 cdef str kernel_name(const Job *job):

@@ -27,6 +27,7 @@ cdef struct Operand:
     double byte_cycles  # the cost of bringing one byte from where it lives
     # Set by `simplify`:
     bint converts  # whether the kernels cannot use it in place
+    double size  # in bytes
     uint64_t axes  # those with a stride
     st_shape order  # of those axes, smallest stride first
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
 from shapetools._arena cimport Arena, new_list
-from shapetools._kinds cimport same_bits
+from shapetools._kinds cimport same_bits, size_of
 from shapetools._small cimport values
 
 
@@ -62,11 +62,15 @@ cdef int _sort_axes(Arena arena, Operand *operand, int count) except -1:
 cdef int simplify(Arena arena, Nest *nest) except -1:
     """Drop extents of 1, merge axes that are contiguous in every operand, and fill in the derived fields."""
     cdef Operand *operand
+    cdef int64_t axis
     cdef int at
     _merge_axes(nest)
     for at in range(nest.operand_count):
         operand = &nest.operands[at]
         _sort_axes(arena, operand, nest.extents.ndim)
+        operand.size = size_of(operand.kind)
+        for axis in values(&operand.order)[:operand.order.ndim]:
+            operand.size *= values(&nest.extents)[axis]
         operand.converts = (
             operand.swapped or not same_bits(operand.kind, nest.kind) or not same_bits(operand.via, nest.kind)
         )

@@ -23,6 +23,7 @@ cdef struct Packing:
     uint64_t along_scratch
     int64_t starts
     int64_t pieces  # runs or squares
+    bint is_masked  # most of its vectors are partial
     bint is_verbatim  # the block lies in the array just as it would in scratch
     double cycles
 
@@ -32,13 +33,14 @@ cdef struct Reach:
     double runs
     double run_bytes
     uint64_t between_runs  # the axes that step from run to run
-    int64_t gap  # the smallest of their strides
+    int64_t gaps  # their strides, or-ed together
 
 
 cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
                            int operand) noexcept
 cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1
 cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept
-cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand, const int64_t *box) except -1
+cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand,
+                         const int64_t *box) except -1
 cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
 cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept

@@ -1,9 +1,10 @@
 """Where a packed block's elements go, and how they get there.
 
-The lanes come first. The other axes keep the array's own order, so that the copy has the longest runs; the
-kernels do not mind, since they find everything through tables.
+The lanes come first, and in a large product the summed axes next. The other axes keep the array's own
+order, so that the copy has the longest runs; the kernels do not mind, since they go through tables.
 """
 
+from libc.math cimport log2
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memset
@@ -14,10 +15,13 @@ from shapetools._feed cimport CACHE_LINE, Footprint
 from shapetools._kinds cimport size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
+from shapetools._prices cimport Prices, prices
 from shapetools._small cimport values
-from shapetools._strategy cimport Strategy, has_lanes
+from shapetools._strategy cimport DEPTH, Strategy, depth_guide, has_lanes
 
 cdef const KernelTable *kernels = this_machine().kernels
+
+cdef const Prices *price = prices()
 
 cdef enum:
     CONFLICT_STRIDE = 512  # multiples of this would use an eighth of the L1 cache's sets, or fewer
@@ -60,26 +64,33 @@ cdef void _append_axis(Packing *packing, int axis, int64_t extent, int64_t array
         packing.axis_count += 1
 
 
+cdef void _append_axes(Packing *packing, const Operand *operand, const Operand *guide, uint64_t axes,
+                       const int64_t *box, int64_t padded_size) noexcept:
+    """In the guide's order. Unless `padded_size` is 0, avoid strides that crowd elements of that size."""
+    cdef int64_t axis
+    for axis in values(&guide.order)[:guide.order.ndim]:
+        if has(axes & operand.axes, axis) and box[axis] > 1:
+            if padded_size and packing.elements * padded_size % CONFLICT_STRIDE == 0:
+                packing.elements += CACHE_LINE // padded_size
+            _append_axis(packing, axis, box[axis], values(&operand.strides)[axis])
+
+
 cdef void _lay_out(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
                    int index) noexcept:
     cdef const Operand *operand = &nest.operands[index]
-    cdef const int64_t *strides = values(&operand.strides)
     cdef int64_t size = size_of(nest.kind), lanes = max(kernels.vector_bytes // size, 1)
     cdef bint reread = strategy.tiled and index != 0
-    cdef int at, axis
+    cdef int axis, guide = depth_guide(nest, strategy) if index else 0
+    cdef uint64_t guided = strategy.roles[<int>DEPTH] & nest.operands[guide].axes
     memset(packing.strides, 0, nest.extents.ndim * sizeof(int64_t))
     packing.size, packing.elements, packing.axis_count = size_of(operand.kind), 1, 0
     if has_lanes(nest, strategy, index):
         for axis in strategy.lane_axes[:strategy.lane_axis_count]:
-            _append_axis(packing, axis, box[axis], strides[axis])
+            _append_axis(packing, axis, box[axis], values(&operand.strides)[axis])
         if reread and packing.elements > lanes:
             packing.elements = round_up(packing.elements, lanes)
-    for at in range(operand.order.ndim):
-        axis = values(&operand.order)[at]
-        if not has(strategy.lane_set, axis) and box[axis] > 1:
-            if reread and packing.elements * size % CONFLICT_STRIDE == 0:
-                packing.elements += CACHE_LINE // size
-            _append_axis(packing, axis, box[axis], strides[axis])
+    _append_axes(packing, operand, &nest.operands[guide], guided, box, size * reread)
+    _append_axes(packing, operand, operand, ~strategy.lane_set & ~guided, box, size * reread)
     if packing.axis_count == 0:
         packing.axis_count = packing.extents[0] = 1
         packing.array_strides[0] = packing.scratch_strides[0] = packing.size
@@ -109,10 +120,12 @@ cdef void _try_transposition(Packing *packing, int64_t elements) noexcept:
             taller = _lengthen_row(packing, packing.scratch_strides, &along_scratch, &height, along_array)
             taller &= height < 8 * side
     cdef int64_t starts = elements // (width * height)
-    cdef double square = 4 + side * (2.0 if side < 16 else 2.5)
+    cdef double square = price.square + side * log2(side) * price.square_shuffle + (
+        min(width, side) + min(height, side)) * price.square_row
     cdef int64_t squares = starts * divide_up(width, side) * divide_up(height, side)
     if squares * square < packing.cycles:
         packing.kernel, packing.cycles = kernels.transpose, squares * square
+        packing.is_masked = min(width, height) < side
         packing.starts, packing.pieces = starts, squares
         packing.along_array, packing.along_scratch = along_array, along_scratch
 
@@ -126,9 +139,11 @@ cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *s
         elements *= packing.extents[axis]
     cdef bint contiguous = packing.array_strides[0] == size == packing.scratch_strides[0]
     packing.is_verbatim = contiguous and elements == packing.extents[0] == packing.elements
+    cdef int64_t vectors = divide_up(packing.extents[0] * size, kernels.vector_bytes)
+    packing.is_masked = contiguous and packing.extents[0] * size < 2 * kernels.vector_bytes
     if contiguous:
         packing.kernel = kernels.copy_runs
-        packing.cycles = 2 + 1.2 * divide_up(packing.extents[0] * size, kernels.vector_bytes)
+        packing.cycles = price.run + price.run_vector * vectors
     else:
         for axis in range(1, packing.axis_count):
             if packing.extents[run] < min(packing.extents[axis], 16) or (
@@ -137,7 +152,7 @@ cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *s
             ):
                 run = axis
         packing.kernel = kernels.copy_elements
-        packing.cycles = 3 + 1.1 * packing.extents[run]
+        packing.cycles = price.strided_run + price.strided_element * packing.extents[run]
     packing.run_axis = run
     packing.starts = packing.pieces = elements // packing.extents[run]
     packing.cycles *= packing.starts
@@ -190,16 +205,17 @@ cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noex
     for axis in values(&operand.order)[:operand.order.ndim]:
         if has(axes, axis) and box[axis] > 1:
             stride = llabs(values(&operand.strides)[axis])
-            if not span.gap and stride <= span.run_bytes + CACHE_LINE:
+            if not span.gaps and stride <= span.run_bytes + CACHE_LINE:
                 span.run_bytes += <double>stride * (box[axis] - 1)
             else:
                 span.runs *= box[axis]
                 span.between_runs |= only(axis)
-                span.gap = span.gap or stride
+                span.gaps |= stride
     return span
 
 
-cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand, const int64_t *box) except -1:
+cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand,
+                         const int64_t *box) except -1:
     cdef Reach span = reach(operand, box, operand.axes)
     cdef const int64_t *strides = values(&operand.strides)
     cdef Table starts

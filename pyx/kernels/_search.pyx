@@ -1,7 +1,7 @@
 """Find the strategy that the cost model likes best.
 
 Candidates are first ranked as if the whole nest were one block. The best few then grow a block from one
-vector, doubling whichever axis gains most. The search stops when it would cost a noticeable share of a run.
+vector, doubling whichever axis gains most. The search stops when it has taken about as long as a run.
 """
 
 from libc.math cimport INFINITY
@@ -12,11 +12,9 @@ from shapetools._block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, NO_LANES, 
 from shapetools._cost cimport predict
 from shapetools._kinds cimport size_of
 from shapetools._machine cimport Machine, this_machine
-from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
+from shapetools._nest cimport MAX_AXES, Nest, Operand, divide_up, has, only, round_up
 from shapetools._small cimport values
-from shapetools._strategy cimport (
-    COLUMN, DEPTH, ITEM, MAX_LANE_AXES, ROLE_COUNT, ROW, Strategy, has_lanes,
-)
+from shapetools._strategy cimport COLUMN, DEPTH, ITEM, MAX_LANE_AXES, ROW, Strategy, has_lanes
 
 cdef const Machine *machine = this_machine()
 
@@ -25,8 +23,9 @@ cdef enum:
     # Below this, one element at a time finishes before a better way could be found.
     TRIVIAL_ITERATIONS = 200
     MAX_VECTOR_INPUTS = 8
+    WORTH_PACKING = 16  # uses of each element
     BLOCKING_CYCLES = 60_000  # what it takes to grow one candidate's block
-    SEARCH_SHARE = 10  # at most one part in this many of a run goes on the search
+    SMALL_CYCLES = 12_000  # a nest this short is run as one block if it can be
 
 cdef int forced_rank = -1
 
@@ -80,14 +79,25 @@ cdef bint _lanes_are_contiguous(const Nest *nest, const Strategy *strategy, cons
     return True
 
 
+cdef double _reuse(const Nest *nest, const Operand *operand) noexcept:
+    """How many products each element is in."""
+    cdef double count = 1
+    cdef int axis
+    for axis in range(nest.extents.ndim):
+        count *= 1 if has(operand.axes, axis) else values(&nest.extents)[axis]
+    return count
+
+
 cdef void _offer_packings(Shortlist *shortlist, const Nest *nest, Strategy *strategy) noexcept:
-    """Pack what must be packed; and, in a second candidate, a product's input that is read many times."""
+    """Pack what must be packed. A tile's input that is read many times is tried both ways."""
+    cdef const Operand *operand
     cdef int index
     cdef uint64_t needed = 0, optional = 0, chosen
     for index in range(nest.operand_count):
-        if has_lanes(nest, strategy, index) and not _lanes_are_contiguous(nest, strategy, &nest.operands[index]):
+        operand = &nest.operands[index]
+        if has_lanes(nest, strategy, index) and not _lanes_are_contiguous(nest, strategy, operand):
             needed |= only(index)
-        elif strategy.tiled and index and shortlist.capacity > 1 and not nest.operands[index].converts:
+        elif strategy.tiled and index and not operand.converts and _reuse(nest, operand) >= WORTH_PACKING:
             optional |= only(index)
     chosen = optional
     while True:
@@ -187,40 +197,71 @@ cdef int64_t _granule(const Nest *nest, const Strategy *strategy, int axis) noex
     return max(1, granule // (inner & -inner))
 
 
-cdef int64_t _larger(int64_t length, int64_t extent, int64_t granule) noexcept:
-    """About twice `length`, in equal shares of the extent as far as whole granules allow."""
-    cdef int64_t shares = divide_up(extent, max(2 * length, granule))
+cdef int64_t _near(int64_t length, int64_t extent, int64_t granule) noexcept:
+    """About `length`, in equal shares of the extent as far as whole granules allow."""
+    cdef int64_t shares = divide_up(extent, max(length, granule))
     return min(round_up(divide_up(extent, shares), granule), extent)
 
 
-cdef void _grow_block(const Nest *nest, Strategy *strategy) noexcept:
+cdef inline bint _may_cut(const Strategy *strategy, int axis) noexcept:
+    return not has(strategy.lane_set, axis) or axis == strategy.lane_axes[strategy.lane_axis_count - 1]
+
+
+cdef double _double_best_axis(const Nest *nest, Strategy *strategy, const int64_t *granules, double cycles,
+                              int other_than) noexcept:
+    """Double the axis that gains most over `cycles`, if any does. Returns the cycles then."""
     cdef const int64_t *extents = values(&nest.extents)
-    cdef int64_t granules[62]
+    cdef int64_t length, best_length
+    cdef int axis, best_axis = -1
+    for axis in range(nest.extents.ndim):
+        length = strategy.box[axis]
+        if length < extents[axis] and axis != other_than:
+            strategy.box[axis] = _near(2 * length, extents[axis], granules[axis])
+            if predict(nest, strategy, True) < cycles:
+                cycles, best_axis, best_length = strategy.cycles, axis, strategy.box[axis]
+            strategy.box[axis] = length
+    if best_axis >= 0:
+        strategy.box[best_axis] = best_length
+    return cycles
+
+
+cdef double _trade_axes(const Nest *nest, Strategy *strategy, const int64_t *granules,
+                        double cycles) noexcept:
+    """Halve each axis in turn, and keep that if it gains, alone or with another axis doubled."""
     cdef int64_t length
-    cdef int axis, best_axis
-    cdef double best
-    if predict(nest, strategy, True) < INFINITY and strategy.threads == 1 and strategy.cycles < BLOCKING_CYCLES:
+    cdef double traded
+    cdef int axis
+    for axis in range(nest.extents.ndim):
+        length = strategy.box[axis]
+        if length > granules[axis] and _may_cut(strategy, axis):
+            strategy.box[axis] = _near(divide_up(length, 2), values(&nest.extents)[axis], granules[axis])
+            traded = min(cycles, predict(nest, strategy, True))
+            traded = _double_best_axis(nest, strategy, granules, traded, axis)
+            if traded < cycles:
+                cycles = traded
+            else:
+                strategy.box[axis] = length
+    return cycles
+
+
+cdef void _grow_block(const Nest *nest, Strategy *strategy) noexcept:
+    cdef int64_t granules[MAX_AXES]
+    cdef int64_t smallest
+    cdef double before = INFINITY, cycles
+    cdef int axis
+    if predict(nest, strategy, True) < SMALL_CYCLES and strategy.threads == 1:
         return
     for axis in range(nest.extents.ndim):
         granules[axis] = _granule(nest, strategy, axis)
-    for axis in range(nest.extents.ndim):
-        if not has(strategy.lane_set, axis):
-            strategy.box[axis] = 1
-        elif axis == strategy.lane_axes[strategy.lane_axis_count - 1]:
-            strategy.box[axis] = min(granules[axis], extents[axis])
-    best = predict(nest, strategy, True)
-    while True:
-        best_axis = -1
-        for axis in range(nest.extents.ndim):
-            length = strategy.box[axis]
-            if length < extents[axis]:
-                strategy.box[axis] = _larger(length, extents[axis], granules[axis])
-                if predict(nest, strategy, True) < best:
-                    best, best_axis = strategy.cycles, axis
-                strategy.box[axis] = length
-        if best_axis < 0:
-            break
-        strategy.box[best_axis] = _larger(strategy.box[best_axis], extents[best_axis], granules[best_axis])
+        if _may_cut(strategy, axis):
+            smallest = granules[axis] if has(strategy.lane_set, axis) else 1
+            strategy.box[axis] = min(smallest, strategy.box[axis])
+    cycles = predict(nest, strategy, True)
+    while cycles < before:
+        before = cycles
+        cycles = _double_best_axis(nest, strategy, granules, cycles, -1)
+        if cycles == before and cycles > 4 * BLOCKING_CYCLES:
+            cycles = _trade_axes(nest, strategy, granules, cycles)
     predict(nest, strategy, True)
 
 
@@ -237,7 +278,7 @@ cdef void choose_strategy(const Nest *nest, Strategy *best) noexcept:
         return
     for place in range(shortlist.count):
         candidate = &entries[shortlist.order[place]]
-        if place and (candidate.cycles >= best.cycles or place * BLOCKING_CYCLES * SEARCH_SHARE > best.cycles * 4):
+        if place and (candidate.cycles >= best.cycles or (place - 1) * BLOCKING_CYCLES > best.cycles):
             break
         _grow_block(nest, candidate)
         if place == 0 or candidate.cycles < best.cycles:

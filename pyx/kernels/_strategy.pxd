@@ -2,8 +2,9 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from shapetools._block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, Lanes
+from shapetools._block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_TILE_HEIGHT, Lanes
 from shapetools._nest cimport MAX_AXES, Nest, has
+from shapetools._small cimport values
 
 
 cdef enum:
@@ -61,3 +62,22 @@ cdef inline Role lane_role(const Strategy *strategy) noexcept nogil:
     if strategy.lanes == COLUMN_LANES:
         return COLUMN
     return ITEM if strategy.lanes == ITEM_LANES else DEPTH
+
+
+cdef inline int depth_guide(const Nest *nest, const Strategy *strategy) noexcept nogil:
+    """For a product whose columns are read by many tiles of rows, the input whose order the sum follows.
+
+    Both inputs then come from the L2 cache, which keeps up only if the steps of the sum are short and even.
+    So one that is read in place sets the order, and the packed ones take it. For other nests, 0.
+    """
+    cdef int64_t rows = 1
+    cdef int axis, column_input = 3 - strategy.row_input
+    if strategy.lanes != COLUMN_LANES:
+        return 0
+    for axis in range(nest.extents.ndim):
+        rows *= values(&nest.extents)[axis] if has(strategy.roles[<int>ROW], axis) else 1
+    if rows <= 2 * MAX_TILE_HEIGHT:
+        return 0
+    if is_packed(nest, strategy, column_input) and not is_packed(nest, strategy, strategy.row_input):
+        return strategy.row_input
+    return column_input

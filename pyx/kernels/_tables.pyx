@@ -1,12 +1,13 @@
 """Build the offset tables of one block, and pick its kernels."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memmove, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._block cimport (
-    DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles,
+    DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles, kernel_fn,
 )
 from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport is_complex, size_of
@@ -14,7 +15,9 @@ from shapetools._machine cimport this_machine
 from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
 from shapetools._packing cimport extend_table, start_table
 from shapetools._small cimport values
-from shapetools._strategy cimport COLUMN, DEPTH, ITEM, ROW, Role, Strategy, has_lanes, is_packed, lane_role
+from shapetools._strategy cimport (
+    COLUMN, DEPTH, ITEM, ROW, Role, Strategy, depth_guide, has_lanes, is_packed, lane_role,
+)
 
 cdef const KernelTable *kernels = this_machine().kernels
 
@@ -28,27 +31,30 @@ cdef struct Builder:
     int64_t *steps  # room for one entry
 
 
-cdef int _innermost(const Builder *builder, uint64_t axes) noexcept:
-    """Of these axes, the first in memory in the largest operand that is used in place and has one."""
+cdef double _say(const Builder *builder, int index, Role role) noexcept:
+    """How much an operand's memory order counts in the order of a table."""
+    cdef double size = builder.nest.operands[index].size * (1 if index else 2)
+    if role == DEPTH and index and index == depth_guide(builder.nest, builder.strategy):
+        return INFINITY
+    return size / (size + 1) if is_packed(builder.nest, builder.strategy, index) else size
+
+
+cdef int _innermost(const Builder *builder, Role role, uint64_t axes) noexcept:
+    """Of these axes, the first in memory in the operand that has one and most say."""
     cdef const Operand *operand
-    cdef int index, first, best = 0
+    cdef int index, best = 0
     cdef int64_t axis
-    cdef double size, largest = 0
+    cdef double most = 0
     while not has(axes, best):
         best += 1
-    if axes == only(best):
-        return best
-    for index in range(builder.nest.operand_count):
+    for index in range(builder.nest.operand_count if axes != only(best) else 0):
         operand = &builder.nest.operands[index]
-        size, first = 2 if index == 0 else 1, -1
-        for axis in values(&operand.order)[:operand.order.ndim]:
-            size *= values(&builder.nest.extents)[axis]
-            if first < 0 and has(axes, axis):
-                first = axis
-        if is_packed(builder.nest, builder.strategy, index):
-            size = 1 - 1 / (size + 1)
-        if first >= 0 and size > largest:
-            best, largest = first, size
+        if operand.axes & axes and _say(builder, index, role) > most:
+            most = _say(builder, index, role)
+            for axis in values(&operand.order)[:operand.order.ndim]:
+                if has(axes, axis):
+                    best = axis
+                    break
     return best
 
 
@@ -58,7 +64,7 @@ cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role ro
     cdef const Strategy *strategy = builder.strategy
     cdef uint64_t axes = strategy.roles[<int>role]
     cdef int axis, at, rank = builder.nest.extents.ndim, width = operand_count + counts_bytes
-    cdef int64_t count = 1, vectors = 1, vector_bytes = kernels.vector_bytes
+    cdef int64_t remaining, count = 1, vectors = 1, vector_bytes = kernels.vector_bytes
     if strategy.lanes != NO_LANES and role == lane_role(strategy):
         vectors = divide_up(builder.lane_bytes, vector_bytes)
     for axis in range(rank):
@@ -72,9 +78,10 @@ cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role ro
         extend_table(table, width, vectors, builder.steps)
     if counts_bytes:
         for at in range(vectors):
-            table.entries[at * width + operand_count] = min(builder.lane_bytes - at * vector_bytes, vector_bytes)
+            remaining = builder.lane_bytes - at * vector_bytes
+            table.entries[at * width + operand_count] = min(remaining, vector_bytes)
     while axes:
-        axis = _innermost(builder, axes)
+        axis = _innermost(builder, role, axes)
         for at in range(operand_count):
             builder.steps[at] = builder.strides[operands[at] * rank + axis]
         extend_table(table, width, builder.box[axis], builder.steps)
@@ -112,13 +119,17 @@ cdef int _split(Table *pieces, int *sizes, Table table, int width, int largest) 
     return 2 if covered < table.count else 1
 
 
+cdef int _entries_per_line(Table table, int field) noexcept:
+    """Of a table with two fields, judging by its first step."""
+    cdef int64_t step = llabs(table.entries[2 + field] - table.entries[field]) if table.count > 1 else 0
+    return max(1, CACHE_LINE // max(step, 1))
+
+
 cdef void _plan_look_ahead(Block *block, int width) noexcept:
     """One prefetch per cache line, whether the rows or the sum run along the lines."""
-    cdef int64_t along_depth = llabs(block.depth.entries[2] - block.depth.entries[0]) if block.depth.count > 1 else 0
-    cdef int64_t along_rows = llabs(block.rows.entries[3] - block.rows.entries[1]) if block.rows.count > 1 else 0
-    block.ahead_step = max(1, CACHE_LINE // max(along_depth, 1))
-    block.ahead_row_step = max(1, min(CACHE_LINE // max(along_rows, 1), block.tile_height - 1))
-    block.ahead_count = round_up(divide_up(block.depth.count, max(block.columns.count // width, 1)), block.ahead_step)
+    block.ahead_step = _entries_per_line(block.depth, 0)
+    block.ahead_row_step = max(1, min(_entries_per_line(block.rows, 1), block.tile_height - 1))
+    block.ahead_count = round_up(divide_up(block.depth.count, block.columns.count // width), block.ahead_step)
 
 
 cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Builder *builder) except -1:
@@ -141,7 +152,8 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
         for column in range(column_pieces):
             block.rows, block.tile_height = rows[row], heights[row]
             block.columns, block.kernel = columns[column], tiles.kernels[widths[column] - 1]
-            block.calls = block.items.count * (block.rows.count // heights[row]) * (block.columns.count // widths[column])
+            block.calls = block.items.count * block.rows.count // heights[row] * (
+                block.columns.count // widths[column])
             block.work = 8 + heights[row] * widths[column] * (block.depth.count + 2) * parts // 2
             if builder.strategy.looks_ahead:
                 _plan_look_ahead(block, widths[column])
@@ -178,7 +190,8 @@ cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strat
         _put_tails_last(arena, &block, builder.lane_bytes)
     if strategy.tiled:
         return _build_tile_passes(arena, passes, &block, &builder)
-    block.kernel = kernels.arithmetic[nest.kind].loops[<int>strategy.lanes][min(inputs - 1, MAX_UNROLLED_INPUTS)]
+    cdef const kernel_fn *loops = kernels.arithmetic[nest.kind].loops[<int>strategy.lanes]
+    block.kernel = loops[min(inputs - 1, MAX_UNROLLED_INPUTS)]
     block.calls = block.items.count
     block.work = 2 + inputs * block.depth.count
     passes[0] = <Block *>allocate(arena, sizeof(Block))

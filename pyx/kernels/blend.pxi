@@ -23,7 +23,7 @@ cdef void _blend(char *values, const char *alpha, const char *others, const char
         if vector in unvectored:
             write_element(values + at, value, False, False)
         else:
-            write_vector(values + at, value, VECTOR_BYTES, False)
+            write_vector(values + at, value, False, 0, False)
         at += sizeof(vector)
 
 

@@ -42,19 +42,28 @@ cdef inline void _add_term(vector *total, LoopShape loop, const Block *block, ch
     add(total, product)
 
 
+cdef inline void _add_four_terms(vector *sums, LoopShape loop, const Block *block, char **inputs,
+                                 const int64_t *items, int item_step, const int64_t *depth, int depth_step,
+                                 bint partial) noexcept nogil:
+    # Written out, because GCC unrolls a loop too late to keep the sums in registers.
+    _add_term(&sums[0], loop, block, inputs, items, depth, partial)
+    _add_term(&sums[1], loop, block, inputs, items + item_step, depth + depth_step, partial)
+    _add_term(&sums[2], loop, block, inputs, items + 2 * item_step, depth + 2 * depth_step, partial)
+    _add_term(&sums[3], loop, block, inputs, items + 3 * item_step, depth + 3 * depth_step, partial)
+
+
 cdef inline void _add_terms(vector *sums, int count, LoopShape loop, const Block *block, char **inputs,
                             const int64_t *items, int start, int stop, bint partial) noexcept nogil:
     cdef const int64_t *depth = block.depth.entries + start * loop.inputs
     cdef const int64_t *end = block.depth.entries + stop * loop.inputs
-    cdef int at
-    if count == 1:
-        while depth + GROUP * loop.inputs <= end:
-            for at in range(GROUP):
-                _add_term(&sums[at], loop, block, inputs, items, depth + at * loop.inputs, partial)
-            depth += GROUP * loop.inputs
+    while count == 1 and depth + GROUP * loop.inputs <= end:
+        _add_four_terms(sums, loop, block, inputs, items, 0, depth, loop.inputs, partial)
+        depth += GROUP * loop.inputs
     while depth < end:
-        for at in range(count):
-            _add_term(&sums[at], loop, block, inputs, items + at * (loop.inputs + 2), depth, partial)
+        if count == 1:
+            _add_term(sums, loop, block, inputs, items, depth, partial)
+        else:
+            _add_four_terms(sums, loop, block, inputs, items, loop.inputs + 2, depth, 0, partial)
         depth += loop.inputs
 
 
@@ -79,7 +88,7 @@ cdef inline void _run_items(vector *_, int count, LoopShape loop, const Block *b
     for at in range(count):
         targets[at] = output + items[at * width]
         if loop.lanes == ITEM_LANES:
-            write_vector(targets[at], sums[at], items[at * width + width - 1], accumulate)
+            write_vector(targets[at], sums[at], whole_depth == 0, items[at * width + width - 1], accumulate)
         elif loop.lanes == NO_LANES:
             write_element(targets[at], sums[at], loop.complex_, accumulate)
     if loop.lanes == DEPTH_LANES:

@@ -53,12 +53,22 @@ cdef void copy_elements(const Move *move, const char *source, char *target, Feed
         _copy_elements(move, source, target, feed, move.size)
 
 
+cdef inline void _butterflies(bits *rows, int distance, int size) noexcept nogil:
+    """One of a transposition's rounds: exchange blocks between rows that are `distance` apart."""
+    cdef bits upper
+    cdef int pair, at
+    for pair in range(VECTOR_BYTES // size // 2 if distance * size < VECTOR_BYTES else 0):
+        at = pair + pair // distance * distance
+        upper = evens(rows[at], rows[at + distance], size * distance)
+        rows[at + distance] = odds(rows[at], rows[at + distance], size * distance)
+        rows[at] = upper
+
+
 cdef inline void _transpose_square(const char *source, const int64_t *source_rows, int height, char *target,
                                    const int64_t *target_rows, int width, int size) noexcept nogil:
     """The top left `height` by `width` elements of a square that is one vector wide."""
     cdef bits rows[16]
-    cdef bits upper
-    cdef int at, level, side = VECTOR_BYTES // size
+    cdef int at, side = VECTOR_BYTES // size
     for at in range(side):
         if at >= height:
             rows[at] = zero_bits()
@@ -66,15 +76,14 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
             rows[at] = load_bits(source + source_rows[at])
         else:
             rows[at] = load_some_bits(source + source_rows[at], width * size, size)
-    for level in range(4):
-        if 1 << level < side:
-            for at in range(side):
-                if not at & 1 << level:
-                    upper = evens(rows[at], rows[at + (1 << level)], size << level)
-                    rows[at + (1 << level)] = odds(rows[at], rows[at + (1 << level)], size << level)
-                    rows[at] = upper
+    _butterflies(rows, 1, size)
+    _butterflies(rows, 2, size)
+    _butterflies(rows, 4, size)
+    _butterflies(rows, 8, size)
     for at in range(side):
-        if at < width:
+        if at < width and height == side:
+            store_bits(target + target_rows[at], rows[at])
+        elif at < width:
             store_some_bits(target + target_rows[at], rows[at], height * size, size)
 
 

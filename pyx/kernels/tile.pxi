@@ -25,26 +25,39 @@ cdef struct TileInputs:
     int counts[MAX_TILE_WIDTH]  # bytes in each column's vector
 
 
+cdef inline void _multiply_row(vector *sums, TileShape tile, int row, const TileInputs *inputs,
+                               int64_t offset, const vector *right, bint partial) noexcept nogil:
+    """One of the rows of sums, of which a complex row has two."""
+    cdef const char *at
+    cdef vector left
+    cdef int column, part = row % tile.parts
+    if row >= tile.height * tile.parts:
+        return
+    at = inputs.rows[row // tile.parts] + offset
+    if tile.lanes == COLUMN_LANES:
+        splat(&left, at + part * element_size(sums, False), False)
+    else:
+        load(&left, at, partial, inputs.counts[0])
+        if tile.parts == 2:
+            spread_part(&left, left, part)
+    for column in range(tile.width):
+        multiply_add(&sums[row * tile.width + column], left, right[column])
+
+
 cdef inline void _multiply_tile(vector *sums, TileShape tile, const TileInputs *inputs, const int64_t *depth,
                                 const int64_t *end, bint partial) noexcept nogil:
     cdef vector right[MAX_TILE_WIDTH]
-    cdef vector left, whole
-    cdef int row, column, part
+    cdef int column
     while depth < end:
         for column in range(tile.width):
             load(&right[column], inputs.columns[column] + depth[1], partial, inputs.counts[column])
-        for row in range(tile.height):
-            if tile.lanes != COLUMN_LANES:
-                load(&whole, inputs.rows[row] + depth[0], partial, inputs.counts[0])
-            for part in range(tile.parts):
-                if tile.lanes == COLUMN_LANES:
-                    splat(&left, inputs.rows[row] + depth[0] + part * element_size(sums, False), False)
-                elif tile.parts == 2:
-                    spread_part(&left, whole, part)
-                else:
-                    left = whole
-                for column in range(tile.width):
-                    multiply_add(&sums[(row * tile.parts + part) * tile.width + column], left, right[column])
+        # Written out, because GCC unrolls a loop too late to keep the sums in registers.
+        _multiply_row(sums, tile, 0, inputs, depth[0], right, partial)
+        _multiply_row(sums, tile, 1, inputs, depth[0], right, partial)
+        _multiply_row(sums, tile, 2, inputs, depth[0], right, partial)
+        _multiply_row(sums, tile, 3, inputs, depth[0], right, partial)
+        _multiply_row(sums, tile, 4, inputs, depth[0], right, partial)
+        _multiply_row(sums, tile, 5, inputs, depth[0], right, partial)
         depth += 2
 
 
@@ -86,13 +99,16 @@ cdef inline void _run_tile(TileShape tile, const Block *block, char *output, Til
                 targets[column] = output + rows[2 * row] + columns[3 * column]
             write_totals(targets, &sums[row * tile.width], tile.width, tile.parts == 2, accumulate)
     elif accumulate:
-        _write_tile(sums, tile, output, rows, columns, inputs.counts, True)
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, True)
+    elif whole_depth:  # unmasked where it can be, since the hardware prefetches only for plain stores
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, False, False)
     else:
-        _write_tile(sums, tile, output, rows, columns, inputs.counts, False)
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, False)
 
 
 cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const int64_t *rows,
-                             const int64_t *columns, const int *counts, bint accumulate) noexcept nogil:
+                             const int64_t *columns, const int *counts, bint partial,
+                             bint accumulate) noexcept nogil:
     cdef int64_t offsets[MAX_TILE_WIDTH]
     cdef char *start
     cdef int row, column
@@ -101,11 +117,12 @@ cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const i
     for row in range(tile.height):
         start = output + rows[2 * row]
         for column in range(tile.width):
-            write_vector(start + offsets[column], sums[row * tile.width + column], counts[column], accumulate)
+            write_vector(start + offsets[column], sums[row * tile.width + column], partial, counts[column],
+                         accumulate)
 
 
-cdef void _look_ahead(const Block *block, int width, const char *output, const char *first, const int64_t *rows,
-                      const int64_t *columns) noexcept nogil:
+cdef void _look_ahead(const Block *block, int width, const char *output, const char *first,
+                      const int64_t *rows, const int64_t *columns) noexcept nogil:
     """Before a long sum, prefetch its tile of the output and a share of the next tile's rows."""
     cdef int row, column, entry, height = block.tile_height
     for row in range(height):

@@ -182,16 +182,20 @@ cdef inline void multiply(vector *product, vector factor, bint complex_) noexcep
         product[0] = product[0] + imaginary * pattern * factor
 
 
-cdef inline void write_vector(char *at, vector value, int count, bint accumulate) noexcept nogil:
-    """Store the first `count` bytes, or add them to what is there."""
+cdef inline void write_vector(char *at, vector value, bint partial, int count,
+                              bint accumulate) noexcept nogil:
+    """Store a whole vector or, if `partial`, its first `count` bytes; or add them to what is there."""
     cdef vector old
+    cdef bits raw
     if accumulate:
-        load(&old, at, True, count)
+        load(&old, at, partial, count)
         add(&value, old)
-    if vector is bools:
-        store_some_bits(at, low_bits(<bits>value), count, 1)
-    elif vector not in unvectored:
-        store_some_bits(at, <bits>value, count, element_size(&value, False))
+    if vector not in unvectored:
+        raw = low_bits(<bits>value) if vector is bools else <bits>value
+        if partial:
+            store_some_bits(at, raw, count, element_size(&value, False))
+        else:
+            store_bits(at, raw)
 
 
 cdef inline void write_element(char *at, vector value, bint complex_, bint accumulate) noexcept nogil:
