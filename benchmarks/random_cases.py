@@ -2,31 +2,16 @@
 
 import math
 import string
-from dataclasses import dataclass
 
 import numpy as np
+
+from benchmarks.cases import Case
 
 EXTENTS = [2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 12, 13, 16, 17, 24, 32, 40, 50, 64, 100, 128, 130, 256, 300]
 LONG_EXTENTS = [500, 1000, 1024, 3000, 20_000, 200_000]
 DTYPES = ["float64"] * 5 + ["float32"] * 3 + ["complex128", "complex64"]
 # Which of the two operands and the output have a label.
 MEMBERS = ["ao", "bo", "ab", "abo"]
-
-
-@dataclass(frozen=True)
-class Case:
-    subscripts: str
-    shapes: tuple[tuple[int, ...], ...]
-    dtype: str
-
-    def operands(self) -> list[np.ndarray]:
-        rng = np.random.default_rng(0)
-        return [rng.standard_normal(shape).astype(self.dtype) for shape in self.shapes]
-
-    def __str__(self) -> str:
-        return (
-            f"{self.subscripts} {' '.join('x'.join(map(str, shape)) for shape in self.shapes)} {self.dtype}"
-        )
 
 
 def random_case(rng: np.random.Generator) -> Case:
@@ -53,5 +38,4 @@ def random_case(rng: np.random.Generator) -> Case:
             and not is_view
         ):
             subscripts = f"{','.join(map(''.join, inputs))}->{''.join(terms['o'])}"
-            shapes = tuple(tuple(extents[label] for label in term) for term in inputs)
-            return Case(subscripts, shapes, str(rng.choice(DTYPES)))
+            return Case(subscripts, extents, str(rng.choice(DTYPES)))
