@@ -4,12 +4,12 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from shapetools._arena cimport Arena, allocate, copy_list, new_list
-from shapetools._cost cimport byte_cycles
 from shapetools._kinds cimport size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport WRITE, Nest, Operand, simplify
 from shapetools._search cimport estimate
 from shapetools._small cimport ST_SHAPE_INLINE_RANK, find, push, st_shape, values
+from shapetools._traffic cimport byte_cycles
 
 cdef double MAX_ITERATIONS = 2.0 ** 62  # keeps a nest within MAX_AXES, and its counts within int64
 cdef double MAX_BYTES = 2.0 ** 46  # more than can be allocated; sums of such sizes still fit an int64

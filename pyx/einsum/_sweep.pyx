@@ -9,7 +9,6 @@ from libc.math cimport INFINITY, ceil
 from libc.stdint cimport int64_t
 
 from shapetools._arena cimport Arena, allocate, new_list
-from shapetools._cost cimport byte_cycles
 from shapetools._graph cimport (
     PRIVATE, SHARED, Graph, Step, Tensor, add_label, divert_output, estimate_step, new_intermediate,
     tensor_bytes,
@@ -18,6 +17,7 @@ from shapetools._machine cimport this_machine
 from shapetools._nest cimport ADD, divide_up, round_up
 from shapetools._small cimport find, push, st_shape, values
 from shapetools._strategy cimport CASCADE_RUN
+from shapetools._traffic cimport byte_cycles
 
 cdef enum:
     MAX_STEPS = 128  # the search is quadratic in them

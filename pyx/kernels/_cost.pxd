@@ -2,5 +2,4 @@ from shapetools._nest cimport Nest
 from shapetools._strategy cimport Strategy
 
 
-cdef double byte_cycles(double footprint) noexcept
 cdef double predict(const Nest *nest, Strategy *strategy, bint blocked) noexcept
