@@ -3,6 +3,7 @@
 Factors are multiplied in the order of the operands, since the objects may be matrices or quaternions.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -13,8 +14,38 @@ from shapetools._explanation import Explanation, Term, follow_path
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
+# NumPy's loop does not listen for Ctrl-C. This many products of plain numbers take a tenth of a second.
+LONGEST_LOOP = 2**21
+
 
 def _contract(arrays: Sequence[Array], terms: Sequence[Term], result: Term) -> Array:
+    """One step, halved along its longest label until the pieces are short."""
+    extents = {
+        label: extent
+        for array, term in zip(arrays, terms, strict=True)
+        for label, extent in zip(term, array.shape, strict=True)
+        if extent != 1
+    }
+    if math.prod(extents.values()) <= LONGEST_LOOP:
+        return _one_loop(arrays, terms, result)
+    longest = max(extents, key=extents.__getitem__)
+
+    def half(cut: slice) -> Array:
+        def piece(array: Array, term: Term) -> Array:
+            axes = zip(term, array.shape, strict=True)
+            return array[*(cut if x == longest and n != 1 else slice(None) for x, n in axes), ...]
+
+        return _contract(list(map(piece, arrays, terms)), terms, result)
+
+    first, second = half(slice(extents[longest] // 2)), half(slice(extents[longest] // 2, None))
+    if longest in result:
+        return np.concatenate([first, second], result.index(longest))
+    total = first.copy()
+    total += second
+    return total
+
+
+def _one_loop(arrays: Sequence[Array], terms: Sequence[Term], result: Term) -> Array:
     # NumPy takes few labels, so each step numbers its own.
     numbers = {label: at for at, label in enumerate(dict.fromkeys(label for term in terms for label in term))}
     arguments: list[Any] = []

@@ -90,3 +90,20 @@ def test_ours_may_be_patched_over_numpys():
     matrix = np.array([[1, 2], [3, 4]], object)
     with mock.patch.multiple(np, einsum=st.einsum, transpose=st.transpose):
         assert np.einsum("ij,jk", matrix, np.transpose(matrix)).tolist() == [[5, 11], [11, 25]]
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("ij,jk->ki", [(9, 4), (4, 7)]),
+        ("ii,i,->", [(9, 9), (9,), ()]),
+        ("ij,ij->j", [(1, 5), (11, 5)]),
+        ("ijk->kj", [(2, 3, 7)]),
+    ],
+)
+def test_a_step_cut_short_for_ctrl_c_gives_the_same(subscripts, shapes, monkeypatch):
+    monkeypatch.setattr("shapetools._objects.LONGEST_LOOP", 3)
+    rng = np.random.default_rng(0)
+    arrays = [np.asarray(rng.integers(-9, 9, shape)) for shape in shapes]
+    result = st.einsum(subscripts, *(array.astype(object) for array in arrays))
+    assert np.array_equal(result, np.einsum(subscripts, *arrays))

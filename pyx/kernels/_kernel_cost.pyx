@@ -87,8 +87,8 @@ cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Count
         if counts.blocked and panel > 0.55 * machine.l2_bytes:
             return INFINITY
         reread = width
-    if counts.blocked and strategy.lanes != COLUMN_LANES and height * depth * VECTOR_BYTES > 0.6 * machine.l1_bytes:
-        reread += height * (column_tiles > 1)
+    if counts.blocked and strategy.lanes != COLUMN_LANES and column_tiles > 1:
+        reread += height * (height * depth * VECTOR_BYTES > 0.6 * machine.l1_bytes)
     step = max(step, reread * VECTOR_BYTES * price.second_level_byte)
     if reread and counts.blocked:
         step *= 1 + panel / machine.l2_bytes * (
