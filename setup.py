@@ -2,6 +2,8 @@
 
 import copy
 import os
+import shlex
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -35,7 +37,17 @@ if sysconfig.get_platform().endswith("x86_64"):
     ]
 # A kernel's constants arrive as arguments of inline functions, and its loops must unroll over them.
 KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))", "-DCYTHON_CCOMPLEX=0"]
-KERNEL_FLAGS += ["--param=max-completely-peeled-insns=2000", "--param=max-peel-branches=200"]
+GCC_UNROLLING = ["--param=max-completely-peeled-insns=2000", "--param=max-peel-branches=200"]
+CLANG_UNROLLING = ["-mllvm", "-unroll-threshold=2000"]
+
+
+def compiler_is_clang() -> bool:
+    """Its name does not tell: on macOS, `gcc` is Clang."""
+    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+    try:
+        return b"clang" in subprocess.run([*compiler, "--version"], capture_output=True).stdout
+    except OSError:  # making an sdist needs no compiler
+        return False
 
 
 def link_declarations() -> None:
@@ -65,6 +77,7 @@ def extension(source: Path) -> Extension:
 def per_instruction_set(kernels: Extension) -> list[Extension]:
     """Cython translates the kernels once, and each copy of the module includes that C under its own name."""
     translated = Path(kernels.sources[0])
+    unrolling = CLANG_UNROLLING if compiler_is_clang() else GCC_UNROLLING
     copies = []
     for name, flags in INSTRUCTION_SETS.items():
         wrapper = translated.with_stem(f"_kernels_{name}")
@@ -75,7 +88,7 @@ def per_instruction_set(kernels: Extension) -> list[Extension]:
         module = copy.copy(kernels)
         module.name, module.sources = f"shapetools.{wrapper.stem}", [str(wrapper)]
         module.depends = [*kernels.depends, str(translated)]
-        module.extra_compile_args = FLAGS + KERNEL_FLAGS + flags
+        module.extra_compile_args = FLAGS + KERNEL_FLAGS + unrolling + flags
         copies.append(module)
     return copies
 
