@@ -25,8 +25,12 @@ def replace_numpys_functions():
 class TestEinsum(suite.TestEinsum):
     test_subscript_range = None  # the cap of 52 labels
     test_einsum_0d_out = None  # relies on an unsafe cast
+    test_einsum_unsupported_dtype = test_einsum_string_out = None  # expect NumPy's wording of a TypeError
+    # These ask for a string `dtype`, which we refuse.
+    test_einsum_view_out = test_einsum_view_dtype = test_einsum_view_dtype_na_object = None
 
 
 class TestEinsumPath(suite.TestEinsumPath):
     # These expect NumPy's exact choice of path.
     test_memory_contraints = test_long_paths = test_edge_paths = test_path_type_input = None
+    test_path_type_input_unknown_name = None  # we raise ValueError for an unknown search
