@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import shapetools as st
 from shapetools import _machine
 from tests.processes import isolated, output_of, run_python
-from tests.random_einsums import COMPLEXES, DTYPES, REALS, random_array
+from tests.random_einsums import COMPLEXES, DTYPES, INTEGERS, REALS, random_array
 
 every_isa = pytest.mark.parametrize("isa", _machine.available_isas)
 NUMBERS = sorted(set(DTYPES))
@@ -93,6 +93,20 @@ def test_every_cast_is_numpys(isa):
                 out = np.empty(2 * len(values), stored)[::2]
                 st.einsum("i->i", values, dtype=source, out=out, casting="unsafe")
                 assert_array_equal(out, expected, context)
+
+
+@every_isa
+@isolated
+def test_casts_out_of_an_integers_range_are_the_same_everywhere(isa):
+    values = [130.5, -3.5, 70_000, 2**31, -(2**32), 2**63, 2**64, -(2**70), np.inf, -np.inf, np.nan]
+    for target in map(np.dtype, INTEGERS):
+        low = -(2**31) if target.itemsize < 4 or target == "int32" else -(2**63)
+        high = 2**64 if target == "uint64" else -low
+        whole = [int(value) if low <= value < high else low for value in values]
+        expected = np.array([value % 2**64 for value in whole], np.uint64).astype(target)
+        for source in [*REALS, *COMPLEXES, "longdouble"]:
+            got = st.einsum("i->i", np.array(values * 9, source), dtype=target, casting="unsafe")
+            assert_array_equal(got, np.tile(expected, 9), f"{source} to {target}")
 
 
 @every_isa

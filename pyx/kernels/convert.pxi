@@ -1,5 +1,11 @@
 # Casts between all kinds, over a packed block. They are C's casts, as NumPy's are.
 
+cdef extern from "<stdint.h>":
+    const int32_t INT32_MIN
+    const int64_t INT64_MIN
+    const float TWO_TO_31 "0x1p31f"
+    const float TWO_TO_63 "0x1p63f"
+
 cdef struct Bool:
     uint8_t byte
 cdef struct Half:
@@ -15,6 +21,22 @@ ctypedef fused complex_t:
     Complex64
     Complex128
     ComplexLong
+
+ctypedef fused real_t:
+    float
+    double
+    long_double
+
+ctypedef fused whole_t:
+    Bool
+    int8_t
+    uint8_t
+    int16_t
+    uint16_t
+    int32_t
+    uint32_t
+    int64_t
+    uint64_t
 
 ctypedef fused source_t:
     Bool
@@ -102,8 +124,15 @@ cdef void _cast(source_t *source, target_t *target, Py_ssize_t count) noexcept n
             target[at].real, target[at].imag = value, 0
             if source_t in complex_t:
                 target[at].imag = source[at].imag
-        else:
+        elif source_t in whole_t or target_t in real_t:
             target[at] = <target_t>value
+        # C leaves a float outside the target's range undefined. Do what x86 does, on every CPU.
+        elif sizeof(target_t) < 4 or target_t is int32_t:
+            target[at] = <target_t>(<int32_t>value if -TWO_TO_31 <= value < TWO_TO_31 else INT32_MIN)
+        elif target_t is uint64_t and 0 <= value < 2 * TWO_TO_63:
+            target[at] = <target_t>value
+        else:
+            target[at] = <target_t>(<int64_t>value if -TWO_TO_63 <= value < TWO_TO_63 else INT64_MIN)
 
 
 cdef inline void _offer_cast(cast_fn *entry, source_t *_source, target_t *_target) noexcept nogil:
