@@ -100,9 +100,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000, help="of small forward calls")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--small", action="store_true", help="leave out the larger calls")
     arguments = parser.parse_args()
+    sizes = [(3_000, 1), (100_000, 4), (2_000_000, 40)]
     total = 0
-    for iterations, share in [(3_000, 1), (100_000, 4), (2_000_000, 40)]:
+    for iterations, share in sizes[:1] if arguments.small else sizes:
         for check, count in [(check_forward, arguments.count), (check_backward, arguments.count // 3)]:
             run(check, range(arguments.seed, arguments.seed + count // share), iterations)
             total += count // share

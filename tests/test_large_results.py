@@ -4,6 +4,7 @@ import time
 import tracemalloc
 
 import numpy as np
+import pytest
 from numpy._core.multiarray import get_handler_name
 
 import shapetools as st
@@ -39,6 +40,7 @@ def test_live_results_never_share_a_buffer():
 
 
 @linux_only
+@pytest.mark.unsanitized
 @isolated
 def test_freed_results_go_back_to_the_system():
     outer(1000)

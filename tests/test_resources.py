@@ -38,6 +38,7 @@ def spare_memory(size):
 
 
 @linux_only
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("subscripts", "shapes", "dtypes"),
     [
@@ -60,6 +61,7 @@ def test_two_operands_need_little_beyond_the_result(subscripts, shapes, dtypes):
 
 
 @linux_only
+@pytest.mark.unsanitized
 @isolated
 def test_intermediates_are_freed_once_used():
     tall, small = ones((250_000, 8)), np.eye(8)
@@ -71,6 +73,7 @@ def test_intermediates_are_freed_once_used():
 
 
 @linux_only
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("calls", [60_000, pytest.param(1_000_000, marks=pytest.mark.soak)])
 @isolated
 def test_memory_stays_flat_over_changing_shapes(calls):
@@ -117,6 +120,7 @@ def test_a_result_too_large_is_refused_promptly(extent):
 
 
 @linux_only
+@pytest.mark.unsanitized
 @isolated
 def test_a_failed_allocation_is_a_memory_error():
     vector, big = ones(6000), ones((6000, 6000))
@@ -134,6 +138,7 @@ def test_a_failed_allocation_is_a_memory_error():
 
 
 @linux_only
+@pytest.mark.unsanitized
 @isolated
 def test_every_allocation_may_fail():
     """With ever more memory, a call fails in planning, then in running, then in starting its threads."""
@@ -153,6 +158,7 @@ def test_every_allocation_may_fail():
     assert outcomes == {"refused", "right"}
 
 
+@pytest.mark.unsanitized
 @isolated
 def test_more_than_two_billion_elements():
     # Pages of zeros that are only read take no memory.
@@ -184,6 +190,7 @@ def test_a_result_of_more_than_two_billion_elements():
         del result
 
 
+@pytest.mark.unsanitized
 def test_more_than_four_billion_iterations():
     array = ones((65, 8, 128, 512), np.float32)
     assert (st.einsum("abiz,abjz->abij", array, array) == 512).all()
@@ -222,6 +229,7 @@ def test_large_networks(name, count, rng):
 
 
 @linux_only
+@pytest.mark.unsanitized
 @isolated
 def test_the_limits_are_refused_in_little_memory():
     scalar, wide = np.ones(()), ones([1] * 64)

@@ -2,13 +2,17 @@ cimport cython
 from libc.stdlib cimport free, malloc
 
 
+cdef extern from "sanitizer.h":
+    const bint CHECKS_ADDRESSES "ST_CHECKS_ADDRESSES"
+
+
 @cython.no_gc
 cdef class Arena:
     """Owns the memory that `allocate` hands out."""
 
     def __cinit__(self):
         self.cursor = <char *>self.first_block
-        self.room = self.allocated = sizeof(self.first_block)
+        self.room = self.allocated = 0 if CHECKS_ADDRESSES else sizeof(self.first_block)
 
     def __dealloc__(self):
         cdef void **block
@@ -18,7 +22,8 @@ cdef class Arena:
             free(block)
 
     cdef int grow(self, size_t size) except -1:
-        size = max(size, self.allocated // 2)
+        if not CHECKS_ADDRESSES:
+            size = max(size, self.allocated // 2)
         cdef void **block = <void **>malloc(sizeof(void *) + size)
         if not block:
             raise MemoryError

@@ -17,6 +17,10 @@ from shapetools._platform cimport (
 from shapetools._pool cimport start_thread
 
 
+cdef extern from "sanitizer.h":
+    const bint CHECKS_ADDRESSES "ST_CHECKS_ADDRESSES"
+
+
 cdef enum:
     SHELF_SIZE = 8
     HUGE_PAGE = 2 << 20
@@ -97,6 +101,8 @@ cdef char *acquire_buffer(size_t size) noexcept nogil:
 
 cdef char *acquire_scratch(size_t size) noexcept nogil:
     """A buffer in one of a few sizes, so that different calls can share it."""
+    if CHECKS_ADDRESSES:
+        return acquire_buffer(size)
     # Packed blocks fill most of the L2 cache, which only a physically contiguous page maps evenly.
     if size <= SMALL_SCRATCH:
         return acquire_buffer(SMALL_SCRATCH)
@@ -110,7 +116,7 @@ cdef size_t buffer_capacity(const char *buffer) noexcept nogil:
 cdef void release_buffer(char *buffer, bint is_result) noexcept nogil:
     cdef Header *header = <Header *>(buffer - HEADER_BYTES)
     cdef pthread_t janitor
-    if header.capacity > (MAX_BYTES if is_result else RESERVE_BYTES):
+    if CHECKS_ADDRESSES or header.capacity > (MAX_BYTES if is_result else RESERVE_BYTES):
         free(header)
         return
     _trim(MAX_BYTES - header.capacity, INT64_MAX)
