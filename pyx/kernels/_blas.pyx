@@ -93,12 +93,14 @@ cdef void run_matrix_product(const MatrixProduct *product, char **data, Watch *w
         row += piece.extents[1]
 
 
-cdef void _find_matmuls(cnp.ufunc matmul) noexcept:
+cdef int _find_matmuls(matmul) except -1:
     cdef int at, kind
-    for at in range(matmul.ntypes):
-        kind = matmul.types[3 * at]
+    # Python's `types`, since not every NumPy declares the C field of that name to Cython.
+    for at, signature in enumerate(matmul.types):
+        kind = np.dtype(signature[0]).num
         if kind == FLOAT32 or kind == FLOAT64 or kind == COMPLEX64 or kind == COMPLEX128:
-            matmuls[kind] = <matmul_fn><void *>matmul.functions[at]
+            matmuls[kind] = <matmul_fn><void *>(<cnp.ufunc>matmul).functions[at]
+    return 0
 
 
 cdef void _take_turn() noexcept nogil:
