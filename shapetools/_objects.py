@@ -33,7 +33,8 @@ def _contract(arrays: Sequence[Array], terms: Sequence[Term], result: Term) -> A
     def half(cut: slice) -> Array:
         def piece(array: Array, term: Term) -> Array:
             axes = zip(term, array.shape, strict=True)
-            return array[*(cut if x == longest and n != 1 else slice(None) for x, n in axes), ...]
+            cuts = tuple(cut if label == longest and extent != 1 else slice(None) for label, extent in axes)
+            return array[cuts] if cuts else array
 
         return _contract(list(map(piece, arrays, terms)), terms, result)
 
