@@ -62,12 +62,15 @@ ST_INLINE st_bits st_load(const char *at) {
 
 ST_INLINE void st_store(char *at, st_bits v) { memcpy(at, &v, sizeof v); }
 
-/* The element at `at`, in every lane. */
-#define ST_SPLAT(vector, scalar) { scalar x; memcpy(&x, at, sizeof x); return (st_bits)((vector){0} + x); }
+/* The element at `at`, in every lane. As a float, since an integer broadcast takes a turn on one of the
+   multiply-add units of AMD's Zen 3. */
+#define ST_SAME(x, i) x
+#define ST_SPLAT(vector, scalar, each) \
+    { scalar x; memcpy(&x, at, sizeof x); return (st_bits)(vector){each(ST_SAME, x)}; }
 ST_INLINE st_bits st_splat(const char *at, int size) {
-    if (size == 1) ST_SPLAT(st_u8, uint8_t)
-    if (size == 4) ST_SPLAT(st_u32, uint32_t)
-    if (size == 8) ST_SPLAT(st_u64, uint64_t)
+    if (size == 1) return (st_bits)((st_u8){0} + *(const uint8_t *)at);
+    if (size == 4) ST_SPLAT(st_f32, float, ST_EACH_32)
+    if (size == 8) ST_SPLAT(st_f64, double, ST_EACH_64)
 #if ST_VECTOR_BYTES == 64
     return _mm512_broadcast_f32x4(_mm_loadu_ps((const float *)at));
 #elif ST_VECTOR_BYTES == 32
