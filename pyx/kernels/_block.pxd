@@ -22,6 +22,7 @@ cdef enum:
     MAX_TILE_HEIGHT = 6
     MAX_TILE_WIDTH = 4
     MAX_UNROLLED_INPUTS = 3
+    GROUP = 4  # the sums that the loop kernel keeps going at once
 
 
 cdef struct Table:
@@ -80,6 +81,7 @@ cdef struct Move:
     int64_t length  # of a run
     int64_t source_step
     int64_t target_step
+    int64_t strip_gap  # bytes that a run or row skips in the target after each strip
     Table source_rows  # of a transposition: where each contiguous row starts
     Table target_rows
 
@@ -105,6 +107,7 @@ cdef struct Arithmetic:
 
 cdef struct KernelTable:
     int vector_bytes
+    int strip_bytes  # of one row of the widest tile
     Arithmetic arithmetic[KIND_COUNT]  # for the working kinds
     move_fn copy_runs
     move_fn copy_elements

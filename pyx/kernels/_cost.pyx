@@ -118,6 +118,6 @@ cdef double predict(const Nest *nest, Strategy *strategy, bint blocked) noexcept
         tasks = counts.kept_blocks * strategy.parts if blocked else 8 * strategy.threads
         rounds = ceil(tasks / strategy.threads)
         if tasks > 1:
-            strategy.cycles *= rounds / tasks * price.shared_core * (1 + price.imbalance / rounds)
+            strategy.cycles *= rounds / tasks * (1 + price.imbalance / rounds)
             strategy.cycles += joining + price.meeting
     return strategy.cycles

@@ -9,7 +9,9 @@ from shapetools._block cimport COLUMN_LANES, ITEM_LANES, Block, KernelTable, cas
 from shapetools._feed cimport CACHE_LINE, MAX_FED_OPERANDS, Footprint
 from shapetools._kinds cimport is_complex, is_inexact, same_bits, size_of
 from shapetools._machine cimport this_machine
-from shapetools._nest cimport MAX_AXES, SCALE, WRITE, Nest, Operand, divide_up, has, only, round_up
+from shapetools._nest cimport (
+    MAX_AXES, SCALE, WRITE, Nest, Operand, divide_up, has, innermost_axis, only, round_up,
+)
 from shapetools._packing cimport Packing, build_footprint, build_move, describe_packing
 from shapetools._small cimport values
 from shapetools._strategy cimport CASCADE_RUN, Strategy, has_lanes, is_packed
@@ -21,32 +23,14 @@ cdef enum:
     TASKS_PER_THREAD = 16  # enough for the others to make up for a thread that falls behind
 
 
-cdef const Operand *_largest_operand(const Nest *nest, uint64_t axes) noexcept:
-    """Of the operands that have one of `axes`; the output if none has."""
-    cdef const Operand *largest = nest.operands
-    cdef double most = 0
-    cdef int index
-    for index in range(nest.operand_count):
-        if nest.operands[index].axes & axes and nest.operands[index].size > most:
-            largest, most = &nest.operands[index], nest.operands[index].size
-    return largest
-
-
 cdef int _add_loops(Arena arena, Job *job, const Nest *nest, const Strategy *strategy, uint64_t axes,
                     int *edges) except -1:
     """Append loops over `axes`, in the memory order of the largest operands. `edges` gets each axis's bit."""
-    cdef const Operand *guide
     cdef Loop *loop
     cdef int64_t axis, extent
     cdef int index, other
     while axes:
-        guide = _largest_operand(nest, axes)
-        axis = 0
-        while not has(axes, axis):
-            axis += 1
-        for index in range(guide.order.ndim - 1, -1, -1):
-            if has(axes, values(&guide.order)[index]):
-                axis = values(&guide.order)[index]
+        axis = innermost_axis(nest, axes)
         axes ^= only(axis)
         extent = values(&nest.extents)[axis]
         loop = &job.loops[job.kept_loop_count + job.summed_loop_count]
@@ -119,6 +103,7 @@ cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest
                       const int64_t *box, int64_t *strides) except -1:
     cdef Packing packing
     cdef Transfer *transfer
+    cdef int64_t strip_gap = 0
     cdef int at, index, axis, rank = nest.extents.ndim
     for index in range(nest.operand_count):
         memcpy(strides + index * rank, values(&nest.operands[index].strides), rank * sizeof(int64_t))
@@ -128,13 +113,14 @@ cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest
         describe_packing(&packing, nest, strategy, box, index)
         transfer.elements, transfer.is_verbatim = packing.elements, packing.is_verbatim
         transfer.work = <int64_t>packing.cycles
+        strip_gap += packing.strip_gap
         if index or nest.update != WRITE:
             build_move(arena, &transfer.inward, &packing, False)
         if index == 0:
             build_move(arena, &transfer.outward, &packing, True)
         for axis in range(rank):
             strides[index * rank + axis] = packing.strides[axis] * job.working_size
-    shape.pass_count = build_passes(arena, &shape.passes, nest, strategy, box, strides)
+    shape.pass_count = build_passes(arena, &shape.passes, nest, strategy, box, strides, strip_gap)
     shape.work = 0
     for at in range(shape.pass_count):
         shape.work += <int64_t>shape.passes[at].calls * shape.passes[at].work

@@ -10,7 +10,7 @@ from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport INT64, is_complex
 from shapetools._machine cimport Machine, this_machine
 from shapetools._nest cimport Nest, Operand, has
-from shapetools._packing cimport Reach, reach
+from shapetools._packing cimport Reach, lies_in_strips, reach
 from shapetools._prices cimport Prices, prices
 from shapetools._small cimport values
 from shapetools._strategy cimport COLUMN, DEPTH, ITEM, ROW, Strategy, depth_guide, is_packed
@@ -65,6 +65,14 @@ cdef double _jump_slowing(const Nest *nest, const Strategy *strategy) noexcept:
     return 0
 
 
+cdef bint _has_unbroken_columns(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:
+    """Whether one tile's columns follow each other in memory from step to step of the sum."""
+    cdef int index = 3 - strategy.row_input
+    cdef bint is_one_strip = counts.lane_bytes <= machine.kernels.strip_bytes
+    return is_packed(nest, strategy, index) and (
+        is_one_strip or lies_in_strips(nest, strategy, strategy.box, index))
+
+
 cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:
     cdef const Tiles *tiles = &machine.kernels.arithmetic[nest.kind].tiles[<int>strategy.lanes]
     cdef double row_tiles = ceil(counts.entries[<int>ROW] / tiles.height)
@@ -93,6 +101,8 @@ cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Count
     if reread and counts.blocked:
         step *= 1 + panel / machine.l2_bytes * (
             price.large_panel + (0 if is_packed(nest, strategy, column_input) else price.unpacked_panel))
+    if reread and strategy.lanes == COLUMN_LANES and not _has_unbroken_columns(nest, strategy, counts):
+        step *= 1 + price.broken_columns
     if reread:
         step *= 1 + _jump_slowing(nest, strategy)
     step += width * _scatter_cycles(nest, strategy, counts, column_input)
@@ -104,6 +114,7 @@ cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Count
         finish += price.lane_total
     else:
         finish += price.unaligned_store if counts.partial_share else price.aligned_store
+        finish += price.partial_store * counts.partial_share
         finish += price.added_store * (1 - 1 / counts.summed_blocks)
         if not is_packed(nest, strategy, 0) and not _has_aligned_rows(&nest.operands[0], strategy):
             finish += price.unaligned_row_store
@@ -114,7 +125,7 @@ cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Count
 cdef double _loop_cycles(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:
     cdef int index, inputs = nest.operand_count - 1
     cdef double step = inputs * (price.element_load if strategy.lanes == NO_LANES else price.vector_load)
-    cdef double item = price.item + inputs * price.item_input
+    cdef double item = price.item + inputs * price.item_input, entry_bytes = (inputs + 2) * sizeof(int64_t)
     if is_complex(nest.kind):
         step += (inputs - 1) * price.complex_multiply
     if inputs > MAX_UNROLLED_INPUTS:
@@ -123,6 +134,9 @@ cdef double _loop_cycles(const Nest *nest, const Strategy *strategy, const Count
         step += _scatter_cycles(nest, strategy, counts, index) * price.loop_scatter
     if strategy.lanes != NO_LANES:
         item += price.item_store if strategy.lanes == ITEM_LANES else price.item_total
+        item += price.partial_store * counts.partial_share * (strategy.lanes == ITEM_LANES)
+    if counts.blocked:
+        item += entry_bytes * price.table_byte * counts.entries[<int>ITEM] * entry_bytes / machine.l1_bytes
     return counts.entries[<int>ITEM] * (item + counts.entries[<int>DEPTH] * step)
 
 

@@ -7,8 +7,8 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 from libc.string cimport memcpy
 
 from shapetools._block cimport (
-    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_TILE_HEIGHT, MAX_TILE_WIDTH, MAX_UNROLLED_INPUTS, NO_LANES,
-    Arithmetic, Block, KernelTable, Move, Table, Tiles, blend_fn, cast_fn, kernel_fn,
+    COLUMN_LANES, DEPTH_LANES, GROUP, ITEM_LANES, MAX_TILE_HEIGHT, MAX_TILE_WIDTH, MAX_UNROLLED_INPUTS,
+    NO_LANES, Arithmetic, Block, KernelTable, Move, Table, Tiles, blend_fn, cast_fn, kernel_fn,
 )
 from shapetools._feed cimport Feed, prefetch, release_lines
 from shapetools._kinds cimport (
@@ -52,7 +52,7 @@ cdef inline void _offer_kind(int kind, vector *vector_, parts_t *parts) noexcept
 
 
 cdef void _fill_table() noexcept nogil:
-    table.vector_bytes = VECTOR_BYTES
+    table.vector_bytes, table.strip_bytes = VECTOR_BYTES, STRIP_BYTES
     table.copy_runs, table.copy_elements, table.transpose = copy_runs, copy_elements, transpose
     offer_casts(&table)
     _offer_kind(BOOL, <bools *>NULL, <One *>NULL)

@@ -42,6 +42,7 @@ cdef struct Nest:
 
 
 cdef int simplify(Arena arena, Nest *nest) except -1
+cdef int innermost_axis(const Nest *nest, uint64_t axes) noexcept
 
 
 cdef inline bint has(uint64_t members, int64_t member) noexcept nogil:

@@ -1,6 +1,6 @@
 """Reduce a nest to its fewest loops."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
 from shapetools._arena cimport Arena, new_list
@@ -76,3 +76,22 @@ cdef int simplify(Arena arena, Nest *nest) except -1:
         )
     nest.operands[0].converts |= nest.update == SCALE
     return 0
+
+
+cdef int innermost_axis(const Nest *nest, uint64_t axes) noexcept:
+    """Of these axes, the first in memory in the largest operand that has one."""
+    cdef const Operand *operand
+    cdef double most = 0
+    cdef int64_t axis, innermost = 0
+    cdef int index
+    while not has(axes, innermost):
+        innermost += 1
+    for index in range(nest.operand_count):
+        operand = &nest.operands[index]
+        if operand.axes & axes and operand.size > most:
+            most = operand.size
+            for axis in values(&operand.order)[:operand.order.ndim]:
+                if has(axes, axis):
+                    innermost = axis
+                    break
+    return innermost

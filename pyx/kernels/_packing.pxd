@@ -12,6 +12,7 @@ cdef struct Packing:
     int64_t strides[MAX_AXES]  # by the nest's axes, in elements
     int64_t elements  # padding included
     int64_t size  # of a stored element
+    int64_t strip_gap  # bytes between one strip of the lanes and the next; 0 if they are not cut
     # The copy's own axes, merged where they can be, with byte strides:
     int axis_count
     int64_t extents[MAX_AXES]
@@ -34,8 +35,10 @@ cdef struct Reach:
     double run_bytes
     uint64_t between_runs  # the axes that step from run to run
     int64_t gaps  # their strides, or-ed together
+    int64_t least_gap
 
 
+cdef bint lies_in_strips(const Nest *nest, const Strategy *strategy, const int64_t *box, int index) noexcept
 cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
                            int operand) noexcept
 cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1
@@ -44,3 +47,4 @@ cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *opera
                          const int64_t *box) except -1
 cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
 cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept
+cdef void skip_gaps(Table table, int width, int field, int64_t strip_entries, int64_t gap) noexcept

@@ -2,6 +2,9 @@
 
 The lanes come first, and in a large product the summed axes next. The other axes keep the array's own
 order, so that the copy has the longest runs; the kernels do not mind, since they go through tables.
+
+A large product's columns are also cut into strips, each one tile wide and as deep as the sum. A tile then
+reads one unbroken stream from the L2 cache, which on Zen 3 takes it from 80% of the peak rate to 95%.
 """
 
 from libc.math cimport log2
@@ -46,6 +49,19 @@ cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *s
     table.count *= extent
 
 
+cdef void skip_gaps(Table table, int width, int field, int64_t strip_entries, int64_t gap) noexcept:
+    """Add to one field of each entry the gaps that lie before its strip."""
+    cdef int entry
+    for entry in range(table.count if gap else 0):
+        table.entries[entry * width + field] += entry // strip_entries * gap
+
+
+cdef inline void _pad(Packing *packing, int64_t size) noexcept:
+    """Keep the next axis from crowding elements of this size into few sets of the cache."""
+    if packing.elements * size % CONFLICT_STRIDE == 0:
+        packing.elements += CACHE_LINE // size
+
+
 cdef void _append_axis(Packing *packing, int axis, int64_t extent, int64_t array_stride) noexcept:
     cdef int last = packing.axis_count - 1
     cdef int64_t scratch_stride = packing.elements * packing.size
@@ -66,13 +82,44 @@ cdef void _append_axis(Packing *packing, int axis, int64_t extent, int64_t array
 
 cdef void _append_axes(Packing *packing, const Operand *operand, const Operand *guide, uint64_t axes,
                        const int64_t *box, int64_t padded_size) noexcept:
-    """In the guide's order. Unless `padded_size` is 0, avoid strides that crowd elements of that size."""
+    """In the guide's order. Unless `padded_size` is 0, pad for elements of that size."""
     cdef int64_t axis
     for axis in values(&guide.order)[:guide.order.ndim]:
         if has(axes & operand.axes, axis) and box[axis] > 1:
-            if padded_size and packing.elements * padded_size % CONFLICT_STRIDE == 0:
-                packing.elements += CACHE_LINE // padded_size
+            if padded_size:
+                _pad(packing, padded_size)
             _append_axis(packing, axis, box[axis], values(&operand.strides)[axis])
+
+
+cdef bint lies_in_strips(const Nest *nest, const Strategy *strategy, const int64_t *box, int index) noexcept:
+    """Whether a packed operand holds a large product's columns, and each run of lanes starts a strip."""
+    cdef const int64_t *strides = values(&nest.operands[index].strides)
+    cdef int64_t run = 1, step = 0, size = size_of(nest.kind)
+    cdef int axis
+    if index != 3 - strategy.row_input or size_of(nest.operands[index].kind) != size:
+        return False
+    for axis in strategy.lane_axes[:strategy.lane_axis_count]:
+        step = strides[axis] if run == 1 else step
+        if box[axis] > 1 and strides[axis] != run * step:
+            if run * size % kernels.strip_bytes:
+                return False
+            break
+        run *= box[axis]
+    return depth_guide(nest, strategy) != 0
+
+
+cdef void _append_in_strips(Packing *packing, const Operand *operand, const Operand *guide, uint64_t axes,
+                            const int64_t *box) noexcept:
+    """Put these axes between each strip of the lanes, which are laid out already, and the next."""
+    cdef int64_t strip = kernels.strip_bytes // packing.size, strips = divide_up(packing.elements, strip)
+    cdef int axis, lane_axis_count = packing.axis_count
+    packing.elements = strip
+    _append_axes(packing, operand, guide, axes, box, packing.size)
+    _pad(packing, packing.size)
+    packing.strip_gap = (packing.elements - strip) * packing.size
+    for axis in range(1, lane_axis_count):
+        packing.scratch_strides[axis] = packing.scratch_strides[axis] // strip * packing.elements
+    packing.elements *= strips
 
 
 cdef void _lay_out(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
@@ -83,13 +130,16 @@ cdef void _lay_out(Packing *packing, const Nest *nest, const Strategy *strategy,
     cdef int axis, guide = depth_guide(nest, strategy) if index else 0
     cdef uint64_t guided = strategy.roles[<int>DEPTH] & nest.operands[guide].axes
     memset(packing.strides, 0, nest.extents.ndim * sizeof(int64_t))
-    packing.size, packing.elements, packing.axis_count = size_of(operand.kind), 1, 0
+    packing.size, packing.elements, packing.axis_count, packing.strip_gap = size_of(operand.kind), 1, 0, 0
     if has_lanes(nest, strategy, index):
         for axis in strategy.lane_axes[:strategy.lane_axis_count]:
             _append_axis(packing, axis, box[axis], values(&operand.strides)[axis])
         if reread and packing.elements > lanes:
             packing.elements = round_up(packing.elements, lanes)
-    _append_axes(packing, operand, &nest.operands[guide], guided, box, size * reread)
+    if packing.elements * size > kernels.strip_bytes and lies_in_strips(nest, strategy, box, index):
+        _append_in_strips(packing, operand, &nest.operands[guide], guided, box)
+    else:
+        _append_axes(packing, operand, &nest.operands[guide], guided, box, size * reread)
     _append_axes(packing, operand, operand, ~strategy.lane_set & ~guided, box, size * reread)
     if packing.axis_count == 0:
         packing.axis_count = packing.extents[0] = 1
@@ -118,7 +168,7 @@ cdef void _try_transposition(Packing *packing, int64_t elements) noexcept:
             wider &= width < 8 * side
         else:
             taller = _lengthen_row(packing, packing.scratch_strides, &along_scratch, &height, along_array)
-            taller &= height < 8 * side
+            taller &= height < 8 * side and not packing.strip_gap
     cdef int64_t starts = elements // (width * height)
     cdef double square = price.square + side * log2(side) * price.square_shuffle + (
         min(width, side) + min(height, side)) * price.square_row
@@ -164,7 +214,7 @@ cdef int _tabulate(Arena arena, Table *table, const Packing *packing, uint64_t a
                    const int64_t *first, const int64_t *second) except -1:
     """The offsets, in one layout or two, of each index along `axes`. The smallest stride varies fastest."""
     cdef int64_t steps[2]
-    cdef int64_t count = 1
+    cdef int64_t strip_entries, count = 1
     cdef int axis, inner, width = 2 if second else 1
     for axis in range(packing.axis_count):
         count *= packing.extents[axis] if has(axes, axis) else 1
@@ -175,7 +225,10 @@ cdef int _tabulate(Arena arena, Table *table, const Packing *packing, uint64_t a
             if has(axes, axis) and (inner < 0 or llabs(order_by[axis]) < llabs(order_by[inner])):
                 inner = axis
         steps[0], steps[1] = first[inner], second[inner] if second else 0
+        strip_entries = table.count * kernels.strip_bytes // packing.size
         extend_table(table, width, packing.extents[inner], steps)
+        if inner == 0 and second:
+            skip_gaps(table[0], width, 1, strip_entries, packing.strip_gap)
         axes ^= only(inner)
     return 0
 
@@ -190,6 +243,7 @@ cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_arr
     move.kernel, move.size, move.length = packing.kernel, packing.size, packing.extents[packing.run_axis]
     move.source_step, move.target_step = source[packing.run_axis], target[packing.run_axis]
     move.work = <int64_t>(packing.cycles / packing.pieces)
+    move.strip_gap = packing.strip_gap if packing.run_axis == 0 or packing.kernel == kernels.transpose else 0
     if packing.kernel == kernels.transpose:
         inner = along_source | along_target
         _tabulate(arena, &move.source_rows, packing, along_target, target, source, NULL)
@@ -200,7 +254,7 @@ cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_arr
 
 cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept:
     """A gap of less than a cache line does not end a run."""
-    cdef Reach span = Reach(1, size_of(operand.kind), 0, 0)
+    cdef Reach span = Reach(1, size_of(operand.kind), 0, 0, 0)
     cdef int64_t axis, stride
     for axis in values(&operand.order)[:operand.order.ndim]:
         if has(axes, axis) and box[axis] > 1:
@@ -211,6 +265,7 @@ cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noex
                 span.runs *= box[axis]
                 span.between_runs |= only(axis)
                 span.gaps |= stride
+                span.least_gap = span.least_gap or stride
     return span
 
 

@@ -13,6 +13,7 @@ cdef struct Prices:
     double second_level_byte  # to reread a panel that has left the L1 cache
     double large_panel  # the slowing of a panel that fills the L2 cache
     double unpacked_panel  # and more if it is left unpacked
+    double broken_columns  # or if a tile's share of it is not one stream
     double jumping_rows  # or if each step of the sum reads the rows from another cache line
     double far_jumping_rows  # and more if that line is on another page, or in the same set
     # On top of a load or store in place that jumps between many runs, and those in few sets of a cache:
@@ -27,6 +28,7 @@ cdef struct Prices:
     double aligned_store
     double unaligned_store
     double unaligned_row_store  # on top of the others, where the output's rows start anywhere
+    double partial_store  # on top of the others
     double added_store  # on top of the others, to add to what is there
     double lane_total  # to add up a vector's lanes
     double complex_join
@@ -39,6 +41,7 @@ cdef struct Prices:
     double item_input
     double item_store
     double item_total
+    double table_byte  # of a table of items as large as the L1 cache, which it shares with the data
     # Packing.
     double block
     double packing
@@ -55,6 +58,8 @@ cdef struct Prices:
     double near_byte
     double middle_byte
     double far_byte
+    double third_level_share  # of the L3 cache that a job can count on; other cores use it too
+    double third_level_doublings  # of the footprint, from that share until nothing stays in it
     double written  # factor
     double revisit  # factor, for a block of the output that is added to
     double run_bytes  # what starting a run costs, in bytes
@@ -65,6 +70,9 @@ cdef struct Prices:
     double scattered_wait
     double short_rows_wait  # on top of the others, where several rows within a page are read at once
     double written_rows_wait  # or written
+    double stream_wait  # per doubling of the runs that the kernel crosses
+    double shared_page_wait  # if several of those are on one page
+    double lost_stream_byte  # in cycles, on top of the others
     double run_wait_bytes
     double written_wait  # factor
     double looked_ahead_wait  # factor
@@ -77,9 +85,9 @@ cdef struct Prices:
     double unhidden  # the share of the shorter of work and memory time that is not hidden by the other
     # Threads.
     double meeting
-    double shared_core  # factor
     double imbalance
     double shared_line  # of the output, between two blocks that different threads may write
+    double border  # in the output between two threads' shares, across which each one's prefetch steals lines
     double joined_byte
 
 

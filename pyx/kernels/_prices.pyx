@@ -1,27 +1,52 @@
-"""The cost model's constants.
+"""The cost model's constants: one set for AVX-512 and one for narrower vectors.
 
-They were fitted together to the measured times of many strategies on each of several hundred random
-contractions, on AMD Zen 5 with its AVX-512 and its AVX2 kernels. So each is roughly, not exactly, what its
-name says. `benchmarks/cliffs.py` shows where the model is still wrong.
+Each set was fitted as a whole, by least squares on the logarithms of the measured times of many strategies
+on each of hundreds of contractions or more. So a price is roughly, not exactly, what its name says.
+`middle_byte` must stay above `near_byte`, which marks the data that needs no prefetch.
+`benchmarks/cliffs.py` shows where the model is still wrong.
 """
 
-cdef Prices fitted = Prices(
+from shapetools._machine cimport this_machine
+
+# From AMD Zen 5, where our own prefetch mostly beats the hardware's. The small prices of tables, broken
+# columns, streams and borders are estimates.
+cdef Prices wide = Prices(
     multiply_add=0.45, splat_load=0.57, aligned_load=0.6, unaligned_load=0.66, partial_load=0.17,
     part_shuffle=0.34, latency=2.5, step=0.2, second_level_byte=0.035, large_panel=0.028, unpacked_panel=0.15,
-    jumping_rows=0.069, far_jumping_rows=0.31, scattered_access=0.18, crowded_first_level=0.43,
-    crowded_second_level=1.7, strided_rows=0.22, tile=2.8, tile_row=1.7, tile_column=0.87, aligned_store=0.88,
-    unaligned_store=0.63, unaligned_row_store=0.24, added_store=0.59, lane_total=2, complex_join=0.49,
-    element_load=0.5, vector_load=0.84, complex_multiply=1, loop_scatter=0.36, item=0.63, item_input=0.27,
-    item_store=1.2, item_total=1.5, block=84, packing=24, run=2.1, run_vector=1.4, strided_run=2.8,
-    strided_element=1.1, square=4.8, square_shuffle=0.27, square_row=0.75, cast_vector=1.4,
-    spilled_byte=0.016, near_byte=0.025, middle_byte=0.031, far_byte=0.1, written=0.93, revisit=2.3,
-    run_bytes=90, streamed_wait=0.67, packed_wait=1.3, masked_wait=1.3, scattered_wait=0.9,
-    short_rows_wait=0.19, written_rows_wait=0.39, run_wait_bytes=70, written_wait=0.77,
-    looked_ahead_wait=0.32, fed_wait=0.1, overfed_wait=0.16, burst_wait=0.29, fed_line=2.5, fed_run=6,
-    fed_block=48, unhidden=0.21, meeting=2300, shared_core=1, imbalance=0.068, shared_line=14,
-    joined_byte=0.073,
+    broken_columns=0.02, jumping_rows=0.069, far_jumping_rows=0.31, scattered_access=0.18,
+    crowded_first_level=0.43, crowded_second_level=1.7, strided_rows=0.22, tile=2.8, tile_row=1.7,
+    tile_column=0.87, aligned_store=0.88, unaligned_store=0.63, unaligned_row_store=0.24, partial_store=0,
+    added_store=0.59, lane_total=2, complex_join=0.49, element_load=0.5, vector_load=0.84, complex_multiply=1,
+    loop_scatter=0.36, item=0.63, item_input=0.27, item_store=1.2, item_total=1.5, table_byte=0.01, block=84,
+    packing=24, run=2.1, run_vector=1.4, strided_run=2.8, strided_element=1.1, square=4.8,
+    square_shuffle=0.27, square_row=0.75, cast_vector=1.4, spilled_byte=0.016, near_byte=0.025,
+    middle_byte=0.031, far_byte=0.1, third_level_share=0.4, third_level_doublings=2, written=0.93,
+    revisit=2.3, run_bytes=90, streamed_wait=0.67, packed_wait=1.3, masked_wait=1.3, scattered_wait=0.9,
+    short_rows_wait=0.19, written_rows_wait=0.39, stream_wait=0.01, shared_page_wait=0.02,
+    lost_stream_byte=0.01, run_wait_bytes=70, written_wait=0.77, looked_ahead_wait=0.32, fed_wait=0.1,
+    overfed_wait=0.16, burst_wait=0.29, fed_line=2.5, fed_run=6, fed_block=48, unhidden=0.21, meeting=2300,
+    imbalance=0.068, shared_line=14, border=30, joined_byte=0.073,
+)
+
+# From AMD Zen 3, where the hardware's is best for a few long runs.
+cdef Prices narrow = Prices(
+    multiply_add=0.55, splat_load=0.54, aligned_load=0.89, unaligned_load=1.1, partial_load=0.022,
+    part_shuffle=1.2, latency=2.8, step=0.052, second_level_byte=0.041, large_panel=0.0077,
+    unpacked_panel=0.2, broken_columns=0.04, jumping_rows=0.15, far_jumping_rows=0.32, scattered_access=0.32,
+    crowded_first_level=1, crowded_second_level=0.44, strided_rows=0.59, tile=7.9, tile_row=1.8,
+    tile_column=0.32, aligned_store=1.7, unaligned_store=0.61, unaligned_row_store=0.59, partial_store=2,
+    added_store=1.3, lane_total=2.2, complex_join=0.18, element_load=0.64, vector_load=1,
+    complex_multiply=1.9, loop_scatter=0.35, item=1.7, item_input=0.081, item_store=2, item_total=1.4,
+    table_byte=0.0054, block=120, packing=31, run=6.5, run_vector=2.8, strided_run=1.5, strided_element=2.1,
+    square=17, square_shuffle=0.45, square_row=0.67, cast_vector=3, spilled_byte=0.0051, near_byte=0.021,
+    middle_byte=0.022, far_byte=0.099, third_level_share=0.45, third_level_doublings=1.4, written=0.57,
+    revisit=2.4, run_bytes=69, streamed_wait=0.21, packed_wait=1.1, masked_wait=1.3, scattered_wait=0.32,
+    short_rows_wait=0.2, written_rows_wait=0.4, stream_wait=0.076, shared_page_wait=0.38,
+    lost_stream_byte=0.026, run_wait_bytes=290, written_wait=0.85, looked_ahead_wait=0.75, fed_wait=0.2,
+    overfed_wait=0.21, burst_wait=0.12, fed_line=2.7, fed_run=11, fed_block=87, unhidden=0.68, meeting=6100,
+    imbalance=0.11, shared_line=2.1, border=130, joined_byte=0.056,
 )
 
 
 cdef const Prices *prices() noexcept nogil:
-    return &fitted
+    return &wide if this_machine().kernels.vector_bytes == 64 else &narrow

@@ -36,6 +36,7 @@ cdef struct Strategy:
     bint looks_ahead  # within a block, for one too large to feed
     int64_t box[MAX_AXES]  # the extents of a block
     # Set by `predict`:
+    bint spreads  # the rows or items that the kernel takes together lie far apart in the block
     int held_input  # the one whose block stays put while the innermost loops run; 0 for none
     int threads
     int parts  # into which the sum is split between threads

@@ -7,4 +7,4 @@ from shapetools._strategy cimport Strategy
 
 
 cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strategy *strategy,
-                      const int64_t *box, const int64_t *strides) except -1
+                      const int64_t *box, const int64_t *strides, int64_t strip_gap) except -1

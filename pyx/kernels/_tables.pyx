@@ -7,13 +7,14 @@ from libc.string cimport memmove, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._block cimport (
-    DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles, kernel_fn,
+    DEPTH_LANES, GROUP, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles,
+    kernel_fn,
 )
 from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport is_complex, size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
-from shapetools._packing cimport extend_table, start_table
+from shapetools._packing cimport extend_table, skip_gaps, start_table
 from shapetools._small cimport values
 from shapetools._strategy cimport (
     COLUMN, DEPTH, ITEM, ROW, Role, Strategy, depth_guide, has_lanes, is_packed, lane_role,
@@ -27,6 +28,7 @@ cdef struct Builder:
     const Strategy *strategy
     const int64_t *box
     const int64_t *strides  # per operand and axis, as the kernel sees them
+    int64_t strip_gap  # of the columns' packing
     int64_t lane_bytes
     int64_t *steps  # room for one entry
 
@@ -76,6 +78,7 @@ cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role ro
         for at in range(operand_count):
             builder.steps[at] = vector_bytes * has_lanes(builder.nest, strategy, operands[at])
         extend_table(table, width, vectors, builder.steps)
+        skip_gaps(table[0], width, 1, kernels.strip_bytes // vector_bytes, builder.strip_gap)
     if counts_bytes:
         for at in range(vectors):
             remaining = builder.lane_bytes - at * vector_bytes
@@ -107,6 +110,22 @@ cdef int _put_tails_last(Arena arena, Block *block, int64_t lane_bytes) except -
         old += vectors * entry_bytes
         memmove(new + (block.whole_depth + entry) * entry_bytes, old - entry_bytes, entry_bytes)
     block.depth.entries = <int64_t *>new
+    return 0
+
+
+cdef int _spread_groups(Arena arena, Table *table, int width, int group) except -1:
+    """Reorder a table so that each member of a group walks through its own part of it.
+
+    A part has an odd length, or the members would often compete for the same sets of the cache.
+    """
+    cdef int entry, source, part = (table.count // group - 1) | 1
+    cdef size_t entry_bytes = width * sizeof(int64_t)
+    cdef const int64_t *old = table.entries
+    table.entries = <int64_t *>allocate(arena, table.count * entry_bytes)
+    memmove(table.entries, old, table.count * entry_bytes)
+    for entry in range(part * group):
+        source = entry % group * part + entry // group
+        memmove(table.entries + entry * width, old + source * width, entry_bytes)
     return 0
 
 
@@ -147,6 +166,8 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
     _build_table(arena, &block.columns, builder, COLUMN, operands, 2, True)
     cdef int row_pieces = _split(rows, heights, block.rows, 2, tiles.height)
     cdef int column_pieces = _split(columns, widths, block.columns, 3, tiles.width)
+    for row in range(row_pieces if builder.strategy.spreads else 0):
+        _spread_groups(arena, &rows[row], 2, heights[row])
     passes[0] = <Block *>allocate(arena, row_pieces * column_pieces * sizeof(Block))
     for row in range(row_pieces):
         for column in range(column_pieces):
@@ -162,9 +183,9 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
 
 
 cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strategy *strategy,
-                      const int64_t *box, const int64_t *strides) except -1:
+                      const int64_t *box, const int64_t *strides, int64_t strip_gap) except -1:
     """The kernel calls that cover a block of extents `box`; returns their number."""
-    cdef Builder builder = Builder(nest, strategy, box, strides, size_of(nest.kind), NULL)
+    cdef Builder builder = Builder(nest, strategy, box, strides, strip_gap, size_of(nest.kind), NULL)
     cdef Block block
     cdef int at, inputs = nest.operand_count - 1
     cdef int *operands = <int *>allocate(arena, nest.operand_count * sizeof(int))
@@ -192,6 +213,8 @@ cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strat
         return _build_tile_passes(arena, passes, &block, &builder)
     cdef const kernel_fn *loops = kernels.arithmetic[nest.kind].loops[<int>strategy.lanes]
     block.kernel = loops[min(inputs - 1, MAX_UNROLLED_INPUTS)]
+    if strategy.spreads:
+        _spread_groups(arena, &block.items, inputs + 2, GROUP)
     block.calls = block.items.count
     block.work = 2 + inputs * block.depth.count
     passes[0] = <Block *>allocate(arena, sizeof(Block))

@@ -10,10 +10,6 @@ ctypedef fused inputs_t:  # Four stands for any number
     Four
 
 
-cdef enum:
-    GROUP = 4
-
-
 cdef struct LoopShape:
     bint complex_
     int lanes

@@ -1,11 +1,16 @@
 # Copies between layouts: packing a block of an input, and unpacking a block of the output.
 
+cdef inline size_t _past_gaps(size_t offset, int64_t strip_gap) noexcept nogil:
+    return offset + offset // STRIP_BYTES * strip_gap
+
+
 cdef void copy_runs(const Move *move, const char *source, char *target, Feed *feed) noexcept nogil:
     """Runs that are contiguous on both sides."""
     cdef const int64_t *starts = move.starts.entries
     cdef const char *read
     cdef char *write
     cdef int64_t done, total = move.length * move.size, tail = total % VECTOR_BYTES
+    cdef int64_t gap = move.strip_gap
     cdef bint whole_words = move.size >= 4
     cdef int at
     for at in range(move.starts.count):
@@ -15,6 +20,8 @@ cdef void copy_runs(const Move *move, const char *source, char *target, Feed *fe
         while done < total - tail:
             store_bits(write + done, load_bits(read + done))
             done += VECTOR_BYTES
+            if gap and done % STRIP_BYTES == 0:
+                write += gap
         if tail and whole_words:
             store_some_bits(write + done, load_some_bits(read + done, tail, 4), tail, 4)
         elif tail:
@@ -27,14 +34,17 @@ cdef inline void _copy_elements(const Move *move, const char *source, char *targ
     cdef const char *read
     cdef char *write
     cdef int64_t length = move.length, source_step = move.source_step, target_step = move.target_step
+    cdef int64_t done, gap = move.strip_gap
     cdef int at
     for at in range(move.starts.count):
         read, write = source + starts[2 * at], target + starts[2 * at + 1]
         report_work(feed, move.work)
-        for _ in range(length):
-            memcpy(write, read, size)
-            read += source_step
-            write += target_step
+        if gap:
+            for done in range(length):
+                memcpy(write + _past_gaps(done * size, gap), read + done * source_step, size)
+        else:
+            for done in range(length):
+                memcpy(write + done * target_step, read + done * source_step, size)
 
 
 cdef void copy_elements(const Move *move, const char *source, char *target, Feed *feed) noexcept nogil:
@@ -90,6 +100,7 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
 cdef inline void _transpose(const Move *move, const char *source, char *target, Feed *feed,
                             int size) noexcept nogil:
     cdef Table starts = move.starts, source_rows = move.source_rows, target_rows = move.target_rows
+    cdef int64_t gap = move.strip_gap
     cdef int at, row, column, height, width, side = VECTOR_BYTES // size
     cdef const char *read
     cdef char *write
@@ -101,7 +112,7 @@ cdef inline void _transpose(const Move *move, const char *source, char *target, 
             while column < target_rows.count:
                 width = min(side, target_rows.count - column)
                 read = source + starts.entries[2 * at] + column * size
-                write = target + starts.entries[2 * at + 1] + row * size
+                write = target + starts.entries[2 * at + 1] + _past_gaps(row * size, gap)
                 if height == side and width == side:
                     _transpose_square(read, source_rows.entries + row, side, write,
                                       target_rows.entries + column, side, size)

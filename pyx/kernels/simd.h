@@ -120,10 +120,11 @@ ST_INLINE void st_store_part(char *at, st_bits v, int bytes, int size) {
 }
 #endif
 
+/* Of floats, since for integers GCC picks slower shuffles that can cross a vector's halves. */
 #ifdef __clang__
-#define ST_SHUFFLE(type, a, b, ...) (st_bits) __builtin_shufflevector((type)a, (type)b, __VA_ARGS__)
+#define ST_SHUFFLE(n, a, b, ...) (st_bits) __builtin_shufflevector((st_f##n)a, (st_f##n)b, __VA_ARGS__)
 #else
-#define ST_SHUFFLE(type, a, b, ...) (st_bits) __builtin_shuffle((type)a, (type)b, (type){__VA_ARGS__})
+#define ST_SHUFFLE(n, a, b, ...) (st_bits) __builtin_shuffle((st_f##n)a, (st_f##n)b, (st_u##n){__VA_ARGS__})
 #endif
 #define ST_LANES_32 (ST_VECTOR_BYTES / 4)
 #define ST_LANES_64 (ST_VECTOR_BYTES / 8)
@@ -137,26 +138,26 @@ ST_INLINE void st_store_part(char *at, st_bits v, int bytes, int size) {
 ST_INLINE st_bits st_evens(st_bits a, st_bits b, int size) {
     if (size == 1) return (st_bits)(((st_u16)a & 0xff) | (st_u16)b << 8);
     if (size == 2) return (st_bits)(((st_u32)a & 0xffff) | (st_u32)b << 16);
-    if (size == 4) return ST_SHUFFLE(st_u32, a, b, ST_EACH_32(ST_EVEN_32, 1));
-    if (size == 8) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_EVEN_64, 1));
-    if (size == 16) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_EVEN_64, 2 % ST_LANES_64));
-    return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_EVEN_64, 4 % ST_LANES_64));
+    if (size == 4) return ST_SHUFFLE(32, a, b, ST_EACH_32(ST_EVEN_32, 1));
+    if (size == 8) return ST_SHUFFLE(64, a, b, ST_EACH_64(ST_EVEN_64, 1));
+    if (size == 16) return ST_SHUFFLE(64, a, b, ST_EACH_64(ST_EVEN_64, 2 % ST_LANES_64));
+    return ST_SHUFFLE(64, a, b, ST_EACH_64(ST_EVEN_64, 4 % ST_LANES_64));
 }
 
 /* a1 b1 a3 b3 ... */
 ST_INLINE st_bits st_odds(st_bits a, st_bits b, int size) {
     if (size == 1) return (st_bits)((st_u16)a >> 8 | ((st_u16)b & 0xff00));
     if (size == 2) return (st_bits)((st_u32)a >> 16 | ((st_u32)b & 0xffff0000));
-    if (size == 4) return ST_SHUFFLE(st_u32, a, b, ST_EACH_32(ST_ODD_32, 1));
-    if (size == 8) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_ODD_64, 1));
-    if (size == 16) return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_ODD_64, 2 % ST_LANES_64));
-    return ST_SHUFFLE(st_u64, a, b, ST_EACH_64(ST_ODD_64, 4 % ST_LANES_64));
+    if (size == 4) return ST_SHUFFLE(32, a, b, ST_EACH_32(ST_ODD_32, 1));
+    if (size == 8) return ST_SHUFFLE(64, a, b, ST_EACH_64(ST_ODD_64, 1));
+    if (size == 16) return ST_SHUFFLE(64, a, b, ST_EACH_64(ST_ODD_64, 2 % ST_LANES_64));
+    return ST_SHUFFLE(64, a, b, ST_EACH_64(ST_ODD_64, 4 % ST_LANES_64));
 }
 
 /* v1 v0 v3 v2 ...: the real and imaginary parts change places. */
 ST_INLINE st_bits st_swap_pairs(st_bits v, int size) {
-    if (size == 4) return ST_SHUFFLE(st_u32, v, v, ST_EACH_32(ST_OTHER, 1));
-    return ST_SHUFFLE(st_u64, v, v, ST_EACH_64(ST_OTHER, 1));
+    if (size == 4) return ST_SHUFFLE(32, v, v, ST_EACH_32(ST_OTHER, 1));
+    return ST_SHUFFLE(64, v, v, ST_EACH_64(ST_OTHER, 1));
 }
 
 /* Hardware conversion between float16 and float32, a vector of float32 at a time. */

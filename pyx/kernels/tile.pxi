@@ -184,7 +184,7 @@ cdef inline TileShape _largest_tile(vectored *_, int parts, int lanes) noexcept 
     """Its sums and loads fit the registers."""
     cdef int side = (4 if REGISTERS == 32 else 3) - (parts - 1)
     if lanes == COLUMN_LANES:
-        return TileShape(parts, lanes, MAX_TILE_HEIGHT // parts, REGISTERS // 8)
+        return TileShape(parts, lanes, MAX_TILE_HEIGHT // parts, STRIP_BYTES // VECTOR_BYTES)
     if vectored is not floats and vectored is not doubles:
         side = 2  # larger ones would gain little for their compile time
     return TileShape(parts, lanes, side, side)

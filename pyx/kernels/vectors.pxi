@@ -8,6 +8,7 @@ cdef extern from "simd.h" nogil:
     enum:
         VECTOR_BYTES "ST_VECTOR_BYTES"
         REGISTERS "ST_REGISTERS"
+        STRIP_BYTES "(ST_REGISTERS / 8 * ST_VECTOR_BYTES)"
         CONVERTS_HALVES "ST_CONVERTS_HALVES"
 
     ctypedef short bits "st_bits"

@@ -1,0 +1,10 @@
+from shapetools._counts cimport Counts
+from shapetools._nest cimport Nest
+from shapetools._strategy cimport Strategy
+
+
+cdef bint should_spread(const Nest *nest, const Strategy *strategy) noexcept
+cdef double unfed_wait(const Nest *nest, const Strategy *strategy, const Counts *counts, int index,
+                       bint is_masked) noexcept
+cdef double lost_stream_cycles(const Nest *nest, const Strategy *strategy, int index) noexcept
+cdef double fed_wait(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept
