@@ -73,7 +73,8 @@ cdef bint _fits_tables(const Nest *nest, const Strategy *strategy, const Counts 
 cdef bint _should_look_ahead(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:
     """It pays where a tile outlasts a fetch from memory, and several tiles share each fetch of rows."""
     return (
-        strategy.lanes == COLUMN_LANES
+        price.looked_ahead_wait < 1
+        and strategy.lanes == COLUMN_LANES
         and counts.entries[<int>DEPTH] >= 48
         and counts.entries[<int>ROW] > 24
         and counts.entries[<int>COLUMN] >= 8

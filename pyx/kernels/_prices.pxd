@@ -75,7 +75,7 @@ cdef struct Prices:
     double lost_stream_byte  # in cycles, on top of the others
     double run_wait_bytes
     double written_wait  # factor
-    double looked_ahead_wait  # factor
+    double looked_ahead_wait  # factor; 1 where looking ahead does not pay
     double fed_wait
     double overfed_wait  # if the next block pushes this one out of the L2 cache
     double burst_wait  # if a single tile or item reads most of the block

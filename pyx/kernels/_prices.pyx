@@ -28,7 +28,7 @@ cdef Prices wide = Prices(
     imbalance=0.068, shared_line=14, border=30, joined_byte=0.073,
 )
 
-# From AMD Zen 3, where the hardware's is best for a few long runs.
+# From AMD Zen 3, where the hardware's is best for a few long runs, and looking ahead costs a tile 4%.
 cdef Prices narrow = Prices(
     multiply_add=0.55, splat_load=0.54, aligned_load=0.89, unaligned_load=1.1, partial_load=0.022,
     part_shuffle=1.2, latency=2.8, step=0.052, second_level_byte=0.041, large_panel=0.0077,
@@ -42,7 +42,7 @@ cdef Prices narrow = Prices(
     middle_byte=0.022, far_byte=0.099, third_level_share=0.45, third_level_doublings=1.4, written=0.57,
     revisit=2.4, run_bytes=69, streamed_wait=0.21, packed_wait=1.1, masked_wait=1.3, scattered_wait=0.32,
     short_rows_wait=0.2, written_rows_wait=0.4, stream_wait=0.076, shared_page_wait=0.38,
-    lost_stream_byte=0.026, run_wait_bytes=290, written_wait=0.85, looked_ahead_wait=0.75, fed_wait=0.2,
+    lost_stream_byte=0.026, run_wait_bytes=290, written_wait=0.85, looked_ahead_wait=1, fed_wait=0.2,
     overfed_wait=0.21, burst_wait=0.12, fed_line=2.7, fed_run=11, fed_block=87, unhidden=0.68, meeting=6100,
     imbalance=0.11, shared_line=2.1, border=130, joined_byte=0.056,
 )
