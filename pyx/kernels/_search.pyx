@@ -209,17 +209,22 @@ cdef inline bint _may_cut(const Strategy *strategy, int axis) noexcept:
 
 cdef double _double_best_axis(const Nest *nest, Strategy *strategy, const int64_t *granules, double cycles,
                               int other_than) noexcept:
-    """Double the axis that gains most over `cycles`, if any does. Returns the cycles then."""
+    """Double the axis that gains most over `cycles`, if any does. Returns the cycles then.
+
+    An axis in a few pieces is also tried whole, which can gain where halves do not.
+    """
     cdef const int64_t *extents = values(&nest.extents)
     cdef int64_t length, best_length
     cdef int axis, best_axis = -1
     for axis in range(nest.extents.ndim):
         length = strategy.box[axis]
-        if length < extents[axis] and axis != other_than:
-            strategy.box[axis] = _near(2 * length, extents[axis], granules[axis])
+        while strategy.box[axis] < extents[axis] and axis != other_than:
+            strategy.box[axis] = _near(2 * strategy.box[axis], extents[axis], granules[axis])
             if predict(nest, strategy, True) < cycles:
                 cycles, best_axis, best_length = strategy.cycles, axis, strategy.box[axis]
-            strategy.box[axis] = length
+            if extents[axis] > 4 * length:
+                break
+        strategy.box[axis] = length
     if best_axis >= 0:
         strategy.box[best_axis] = best_length
     return cycles
