@@ -42,6 +42,7 @@ cdef struct Nest:
 
 
 cdef int simplify(Arena arena, Nest *nest) except -1
+cdef int first_in_memory(const Operand *operand, uint64_t axes) noexcept
 cdef int innermost_axis(const Nest *nest, uint64_t axes) noexcept
 
 

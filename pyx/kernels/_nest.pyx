@@ -78,20 +78,23 @@ cdef int simplify(Arena arena, Nest *nest) except -1:
     return 0
 
 
+cdef int first_in_memory(const Operand *operand, uint64_t axes) noexcept:
+    """Of these axes, the one with the operand's smallest stride; the lowest if it has none of them."""
+    cdef int64_t axis
+    for axis in values(&operand.order)[:operand.order.ndim]:
+        if has(axes, axis):
+            return axis
+    axis = 0
+    while not has(axes, axis):
+        axis += 1
+    return axis
+
+
 cdef int innermost_axis(const Nest *nest, uint64_t axes) noexcept:
     """Of these axes, the first in memory in the largest operand that has one."""
-    cdef const Operand *operand
     cdef double most = 0
-    cdef int64_t axis, innermost = 0
-    cdef int index
-    while not has(axes, innermost):
-        innermost += 1
+    cdef int index, guide = 0
     for index in range(nest.operand_count):
-        operand = &nest.operands[index]
-        if operand.axes & axes and operand.size > most:
-            most = operand.size
-            for axis in values(&operand.order)[:operand.order.ndim]:
-                if has(axes, axis):
-                    innermost = axis
-                    break
-    return innermost
+        if nest.operands[index].axes & axes and nest.operands[index].size > most:
+            guide, most = index, nest.operands[index].size
+    return first_in_memory(&nest.operands[guide], axes)

@@ -47,4 +47,4 @@ cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *opera
                          const int64_t *box) except -1
 cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
 cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept
-cdef void skip_gaps(Table table, int width, int field, int64_t strip_entries, int64_t gap) noexcept
+cdef void skip_gaps(Table table, int width, int64_t strip_entries, int64_t gap) noexcept

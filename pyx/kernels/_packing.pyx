@@ -4,7 +4,7 @@ The lanes come first, and in a large product the summed axes next. The other axe
 order, so that the copy has the longest runs; the kernels do not mind, since they go through tables.
 
 A large product's columns are also cut into strips, each one tile wide and as deep as the sum. A tile then
-reads one unbroken stream from the L2 cache, which on Zen 3 takes it from 80% of the peak rate to 95%.
+reads one unbroken stream from the L2 cache, which on Zen 3 makes most such products 10-15% faster.
 """
 
 from libc.math cimport log2
@@ -49,11 +49,11 @@ cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *s
     table.count *= extent
 
 
-cdef void skip_gaps(Table table, int width, int field, int64_t strip_entries, int64_t gap) noexcept:
-    """Add to one field of each entry the gaps that lie before its strip."""
+cdef void skip_gaps(Table table, int width, int64_t strip_entries, int64_t gap) noexcept:
+    """Add to the second field of each entry, its offset in scratch, the gaps that lie before its strip."""
     cdef int entry
     for entry in range(table.count if gap else 0):
-        table.entries[entry * width + field] += entry // strip_entries * gap
+        table.entries[entry * width + 1] += entry // strip_entries * gap
 
 
 cdef inline void _pad(Packing *packing, int64_t size) noexcept:
@@ -228,7 +228,7 @@ cdef int _tabulate(Arena arena, Table *table, const Packing *packing, uint64_t a
         strip_entries = table.count * kernels.strip_bytes // packing.size
         extend_table(table, width, packing.extents[inner], steps)
         if inner == 0 and second:
-            skip_gaps(table[0], width, 1, strip_entries, packing.strip_gap)
+            skip_gaps(table[0], width, strip_entries, packing.strip_gap)
         axes ^= only(inner)
     return 0
 

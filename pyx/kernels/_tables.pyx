@@ -13,9 +13,8 @@ from shapetools._block cimport (
 from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport is_complex, size_of
 from shapetools._machine cimport this_machine
-from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
+from shapetools._nest cimport Nest, divide_up, first_in_memory, has, only, round_up
 from shapetools._packing cimport extend_table, skip_gaps, start_table
-from shapetools._small cimport values
 from shapetools._strategy cimport (
     COLUMN, DEPTH, ITEM, ROW, Role, Strategy, depth_guide, has_lanes, is_packed, lane_role,
 )
@@ -43,21 +42,13 @@ cdef double _say(const Builder *builder, int index, Role role) noexcept:
 
 cdef int _innermost(const Builder *builder, Role role, uint64_t axes) noexcept:
     """Of these axes, the first in memory in the operand that has one and most say."""
-    cdef const Operand *operand
-    cdef int index, best = 0
-    cdef int64_t axis
+    cdef bint has_choice = axes & (axes - 1) != 0
     cdef double most = 0
-    while not has(axes, best):
-        best += 1
-    for index in range(builder.nest.operand_count if axes != only(best) else 0):
-        operand = &builder.nest.operands[index]
-        if operand.axes & axes and _say(builder, index, role) > most:
-            most = _say(builder, index, role)
-            for axis in values(&operand.order)[:operand.order.ndim]:
-                if has(axes, axis):
-                    best = axis
-                    break
-    return best
+    cdef int index, guide = 0
+    for index in range(builder.nest.operand_count if has_choice else 0):
+        if builder.nest.operands[index].axes & axes and _say(builder, index, role) > most:
+            guide, most = index, _say(builder, index, role)
+    return first_in_memory(&builder.nest.operands[guide], axes)
 
 
 cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role role, const int *operands,
@@ -78,7 +69,7 @@ cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role ro
         for at in range(operand_count):
             builder.steps[at] = vector_bytes * has_lanes(builder.nest, strategy, operands[at])
         extend_table(table, width, vectors, builder.steps)
-        skip_gaps(table[0], width, 1, kernels.strip_bytes // vector_bytes, builder.strip_gap)
+        skip_gaps(table[0], width, kernels.strip_bytes // vector_bytes, builder.strip_gap)
     if counts_bytes:
         for at in range(vectors):
             remaining = builder.lane_bytes - at * vector_bytes

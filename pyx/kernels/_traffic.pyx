@@ -68,9 +68,11 @@ cdef double _border_cycles(const Nest *nest, const Strategy *strategy, int held_
     cdef const Operand *output = nest.operands
     cdef uint64_t split = 0
     cdef int64_t axis
+    if strategy.threads == 1 or strategy.parts > 1:
+        return 0
     for axis in values(&output.order)[:output.order.ndim]:
         split |= only(axis) if strategy.box[axis] < values(&nest.extents)[axis] else 0
-    if not split or strategy.threads == 1 or strategy.parts > 1:
+    if not split:
         return 0
     split = split & nest.operands[held_input].axes or split
     while split:

@@ -62,8 +62,7 @@ ST_INLINE st_bits st_load(const char *at) {
 
 ST_INLINE void st_store(char *at, st_bits v) { memcpy(at, &v, sizeof v); }
 
-/* The element at `at`, in every lane. As a float, since an integer broadcast takes a turn on one of the
-   multiply-add units of AMD's Zen 3. */
+/* The element at `at`, in every lane. */
 #define ST_SAME(x, i) x
 #define ST_SPLAT(vector, scalar, each) \
     { scalar x; memcpy(&x, at, sizeof x); return (st_bits)(vector){each(ST_SAME, x)}; }
