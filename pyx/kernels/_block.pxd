@@ -22,12 +22,20 @@ cdef enum:
     MAX_TILE_HEIGHT = 6
     MAX_TILE_WIDTH = 4
     MAX_UNROLLED_INPUTS = 3
+    MAX_SHORT_SUM = 4  # the loop kernel has code of its own for each length up to this
     GROUP = 4  # the sums that the loop kernel keeps going at once
 
 
 cdef struct Table:
     int64_t *entries
     int count
+
+
+# Entries of (each input) for the terms of a sum. After each `Block.stretch` of them a kernel lets the feed run.
+cdef struct Terms:
+    const int64_t *start
+    const int64_t *pause  # the first
+    const int64_t *end
 
 
 cdef struct Block
@@ -40,12 +48,14 @@ ctypedef void (*kernel_fn)(const Block *block, char **data, bint accumulate, Fee
 cdef struct Block:
     kernel_fn kernel
     Table items  # entries of (output, each input, bytes in the vector)
-    Table depth  # entries of (each input)
-    int whole_depth  # with DEPTH_LANES, the entries from here on hold only `tail_bytes`
+    Terms terms
+    Terms tails  # with DEPTH_LANES, the terms whose vectors hold only `tail_bytes`; either part may be empty
+    int depth  # the number of both
     int tail_bytes
     int input_count
     int work  # of one tile or item, for the feed
     int calls
+    int64_t stretch  # in fields of `Terms`
     const char *conjugated  # per input
     # The loop kernel alone:
     const char *repeated  # per input: whether one element fills all lanes
@@ -53,8 +63,8 @@ cdef struct Block:
     # The tile kernel alone, whose tables list the input that has the rows first:
     int row_input
     int tile_height
-    int ahead_step  # prefetch the next rows at every so many entries of `depth`; 0 for no prefetch
-    int ahead_count  # entries to prefetch per tile
+    int ahead_step  # prefetch the next rows at every so many terms; 0 for no prefetch
+    int ahead_count  # terms to prefetch per tile
     int ahead_row_step  # and at every so many rows
     Table rows  # entries of (output, input)
     Table columns  # entries of (output, input, bytes in the vector)

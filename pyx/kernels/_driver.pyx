@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from shapetools._blas cimport run_matrix_product
 from shapetools._block cimport run_fed_block
-from shapetools._feed cimport CACHE_LINE, LINES_PER_PERIOD, MAX_FED_OPERANDS, Feed, Footprint, stop_feed
+from shapetools._feed cimport MAX_FED_OPERANDS, Feed, Footprint, begin_operand, stop_feed
 from shapetools._job cimport BlockShape, Conversion, Job, Loop, Stage, Transfer
 from shapetools._pool cimport run_tasks, share_start, should_stop
 from shapetools._strategy cimport CASCADE_RUN
@@ -178,7 +178,7 @@ cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept
     cdef const Footprint *footprint
     cdef Feed *feed = bench.feed
     cdef char **data = call.data
-    cdef int64_t lines = 0, work = shape.work
+    cdef int64_t periods = 0, work = shape.work
     cdef int at
     stop_feed(feed)
     if kept == job.kept_blocks:
@@ -189,20 +189,20 @@ cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept
                                  job.operand_count)
     next_edge |= _locate(job.loops + job.kept_loop_count, job.summed_loop_count, summed, bench.next_corner,
                          bench.next_block, job.operand_count)
-    feed.operand_count = feed.runs_begun = 0
+    feed.operand_count = 0
     for at in range(MAX_FED_OPERANDS):
         if job.fed >> at & 1 and bench.next_block[at] != bench.block[at]:
             footprint = &job.shapes[next_edge].footprints[at]
             feed.corners[feed.operand_count] = bench.next_block[at]
             feed.footprints[feed.operand_count] = footprint
             feed.operand_count += 1
-            lines += footprint.run_count * (footprint.run_bytes // CACHE_LINE + 1)
+            periods += footprint.periods
     for at in range(job.stage_count):
         if bench.next_block[job.stages[at].operand] != bench.block[job.stages[at].operand]:
             work += shape.transfers[at].work
-    if lines:
-        feed.credit, feed.period = 0, max(1, work * LINES_PER_PERIOD // (lines + lines // 8))
-        feed.line = feed.run_end = NULL
+    if periods:
+        feed.credit, feed.period = 0, max(1, work // (periods + periods // 8))
+        begin_operand(feed)
 
 
 cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int64_t kept, int kept_edge,

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._blas cimport plan_matrix_product
-from shapetools._block cimport COLUMN_LANES, ITEM_LANES, Block, KernelTable, cast_fn
+from shapetools._block cimport COLUMN_LANES, GROUP, ITEM_LANES, Block, KernelTable, cast_fn
 from shapetools._feed cimport CACHE_LINE, MAX_FED_OPERANDS, Footprint
 from shapetools._kinds cimport is_complex, is_inexact, same_bits, size_of
 from shapetools._machine cimport this_machine
@@ -99,6 +99,30 @@ cdef int _build_stages(Arena arena, Job *job, const Nest *nest, const Strategy *
     return 0
 
 
+cdef void _add_pauses(Block *block, int64_t period) noexcept:
+    """Make a kernel pause in a long sum about once in each period of the feed."""
+    cdef int64_t work = block.work * (1 if block.row_input else GROUP)
+    block.stretch = min(max(period * block.depth // work, 2), block.depth) * block.input_count
+    block.terms.pause = min(block.terms.start + block.stretch, block.terms.end)
+    block.tails.pause = min(block.tails.start + block.stretch, block.tails.end)
+
+
+cdef int _plan_feed(Arena arena, BlockShape *shape, const Nest *nest, int fed, const int64_t *box) except -1:
+    cdef int64_t periods = 0
+    cdef int at
+    shape.footprints = <Footprint *>allocate(arena, MAX_FED_OPERANDS * sizeof(Footprint))
+    for at in range(MAX_FED_OPERANDS):
+        if has(fed, at):
+            build_footprint(arena, &shape.footprints[at], &nest.operands[at], box)
+            periods += shape.footprints[at].periods
+    shape.work = 0
+    for at in range(shape.pass_count):
+        shape.work += <int64_t>shape.passes[at].calls * shape.passes[at].work
+    for at in range(shape.pass_count):
+        _add_pauses(&shape.passes[at], shape.work // periods)
+    return 0
+
+
 cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest, const Strategy *strategy,
                       const int64_t *box, int64_t *strides) except -1:
     cdef Packing packing
@@ -121,15 +145,7 @@ cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest
         for axis in range(rank):
             strides[index * rank + axis] = packing.strides[axis] * job.working_size
     shape.pass_count = build_passes(arena, &shape.passes, nest, strategy, box, strides, strip_gap)
-    shape.work = 0
-    for at in range(shape.pass_count):
-        shape.work += <int64_t>shape.passes[at].calls * shape.passes[at].work
-    if job.fed:
-        shape.footprints = <Footprint *>allocate(arena, MAX_FED_OPERANDS * sizeof(Footprint))
-        for index in range(MAX_FED_OPERANDS):
-            if has(job.fed, index):
-                build_footprint(arena, &shape.footprints[index], &nest.operands[index], box)
-    return 0
+    return _plan_feed(arena, shape, nest, job.fed, box) if job.fed else 0
 
 
 cdef int _build_shapes(Arena arena, Job *job, const Nest *nest, const Strategy *strategy,

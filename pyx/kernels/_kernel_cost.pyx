@@ -4,7 +4,9 @@ from libc.math cimport INFINITY, ceil
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
-from shapetools._block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Tiles
+from shapetools._block cimport (
+    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_SHORT_SUM, MAX_UNROLLED_INPUTS, NO_LANES, Tiles,
+)
 from shapetools._counts cimport MAX_STREAMS, PAGE_BYTES, Counts, inner_axes
 from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport INT64, is_complex
@@ -135,6 +137,10 @@ cdef double _loop_cycles(const Nest *nest, const Strategy *strategy, const Count
     if strategy.lanes != NO_LANES:
         item += price.item_store if strategy.lanes == ITEM_LANES else price.item_total
         item += price.partial_store * counts.partial_share * (strategy.lanes == ITEM_LANES)
+    if strategy.lanes != DEPTH_LANES and inputs <= MAX_UNROLLED_INPUTS and (
+        counts.entries[<int>DEPTH] <= MAX_SHORT_SUM
+    ):
+        item, step = item * price.short_item, step * price.short_step
     if counts.blocked:
         item += entry_bytes * price.table_byte * counts.entries[<int>ITEM] * entry_bytes / machine.l1_bytes
     return counts.entries[<int>ITEM] * (item + counts.entries[<int>DEPTH] * step)

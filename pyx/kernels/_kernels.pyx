@@ -7,8 +7,9 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 from libc.string cimport memcpy
 
 from shapetools._block cimport (
-    COLUMN_LANES, DEPTH_LANES, GROUP, ITEM_LANES, MAX_TILE_HEIGHT, MAX_TILE_WIDTH, MAX_UNROLLED_INPUTS,
-    NO_LANES, Arithmetic, Block, KernelTable, Move, Table, Tiles, blend_fn, cast_fn, kernel_fn,
+    COLUMN_LANES, DEPTH_LANES, GROUP, ITEM_LANES, MAX_SHORT_SUM, MAX_TILE_HEIGHT, MAX_TILE_WIDTH,
+    MAX_UNROLLED_INPUTS, NO_LANES, Arithmetic, Block, KernelTable, Move, Table, Terms, Tiles, blend_fn,
+    cast_fn, kernel_fn,
 )
 from shapetools._feed cimport Feed, prefetch, release_lines
 from shapetools._kinds cimport (
@@ -17,15 +18,29 @@ from shapetools._kinds cimport (
 )
 
 
-cdef void _release(Feed *feed) noexcept nogil:
-    release_lines(feed)
+cdef extern from *:
+    """
+    #define ST_LIKELY(condition) __builtin_expect_with_probability(condition, 1, 0.99)
+    """
+    bint likely "ST_LIKELY"(bint) nogil
+
+
+cdef void _catch_up(Feed *feed) noexcept nogil:
+    while feed.credit < 0:
+        release_lines(feed)
 
 
 cdef inline void report_work(Feed *feed, int64_t work) noexcept nogil:
     if feed:
         feed.credit -= work
         if feed.credit < 0:
-            _release(feed)
+            _catch_up(feed)
+
+
+cdef inline void pause_sum(Feed *feed, int64_t work) noexcept nogil:
+    """Release some lines early, of those that this work will earn. A call would spill the sums."""
+    if feed.credit < work:
+        release_lines(feed)
 
 
 include "vectors.pxi"

@@ -41,6 +41,8 @@ cdef struct Prices:
     double item_input
     double item_store
     double item_total
+    double short_item  # factors for a short sum, on an item and on a step
+    double short_step
     double table_byte  # of a table of items as large as the L1 cache, which it shares with the data
     # Packing.
     double block
@@ -70,6 +72,7 @@ cdef struct Prices:
     double scattered_wait
     double short_rows_wait  # on top of the others, where several rows within a page are read at once
     double written_rows_wait  # or written
+    double start_wait  # on top of the others, where sums run along rows that are a page long
     double stream_wait  # per doubling of the runs that the kernel crosses
     double shared_page_wait  # if several of those are on one page
     double lost_stream_byte  # in cycles, on top of the others
@@ -78,7 +81,7 @@ cdef struct Prices:
     double looked_ahead_wait  # factor; 1 where looking ahead does not pay
     double fed_wait
     double overfed_wait  # if the next block pushes this one out of the L2 cache
-    double burst_wait  # if a single tile or item reads most of the block
+    double fed_start_wait  # if the feed's runs are a page long
     double fed_line
     double fed_run
     double fed_block

@@ -184,10 +184,10 @@ cdef double estimate(const Nest *nest) noexcept:
 cdef int64_t _granule(const Nest *nest, const Strategy *strategy, int axis) noexcept:
     """The multiples of this extent fill whole vectors and tiles."""
     cdef const Tiles *tiles = &machine.kernels.arithmetic[nest.kind].tiles[<int>strategy.lanes]
-    cdef int64_t granule, inner = 1
+    cdef int64_t granule, inner = 1, extent = values(&nest.extents)[axis]
     cdef int at
     if has(strategy.roles[<int>ROW], axis):
-        return tiles.height
+        return divide_up(extent, divide_up(extent, tiles.height))
     if not has(strategy.lane_set, axis):
         return tiles.width if has(strategy.roles[<int>COLUMN], axis) else 1
     granule = machine.kernels.vector_bytes // size_of(nest.kind)

@@ -7,7 +7,7 @@ from libc.string cimport memmove, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._block cimport (
-    DEPTH_LANES, GROUP, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Tiles,
+    DEPTH_LANES, GROUP, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Terms, Tiles,
     kernel_fn,
 )
 from shapetools._feed cimport CACHE_LINE
@@ -83,24 +83,32 @@ cdef int _build_table(Arena arena, Table *table, const Builder *builder, Role ro
     return 0
 
 
-cdef int _put_tails_last(Arena arena, Block *block, int64_t lane_bytes) except -1:
-    """Sort the partial vectors of a sum to the end, where the kernel masks its loads."""
-    cdef int64_t vectors = divide_up(lane_bytes, kernels.vector_bytes)
-    cdef int entry, width = block.input_count, runs = block.depth.count // vectors
+cdef int _put_tails_last(Arena arena, Table *depth, int width, int64_t vectors) except -1:
+    """Sort the last vector of each run to the end of a sum, where the kernel masks its loads."""
+    cdef int entry, runs = depth.count // vectors
     cdef size_t entry_bytes = width * sizeof(int64_t)
-    block.tail_bytes = lane_bytes % kernels.vector_bytes
-    if not block.tail_bytes:
-        return 0
-    block.whole_depth -= runs
     if vectors == 1 or runs == 1:
         return 0
-    cdef char *old = <char *>block.depth.entries
-    cdef char *new = <char *>allocate(arena, block.depth.count * entry_bytes)
+    cdef char *old = <char *>depth.entries
+    cdef char *new = <char *>allocate(arena, depth.count * entry_bytes)
     for entry in range(runs):
         memmove(new + entry * (vectors - 1) * entry_bytes, old, (vectors - 1) * entry_bytes)
         old += vectors * entry_bytes
-        memmove(new + (block.whole_depth + entry) * entry_bytes, old - entry_bytes, entry_bytes)
-    block.depth.entries = <int64_t *>new
+        memmove(new + (depth.count - runs + entry) * entry_bytes, old - entry_bytes, entry_bytes)
+    depth.entries = <int64_t *>new
+    return 0
+
+
+cdef int _build_terms(Arena arena, Block *block, const Builder *builder, const int *inputs) except -1:
+    cdef int64_t tail_count = 0, vectors = divide_up(builder.lane_bytes, kernels.vector_bytes)
+    cdef Table depth
+    _build_table(arena, &depth, builder, DEPTH, inputs, block.input_count, False)
+    if builder.strategy.lanes == DEPTH_LANES and builder.lane_bytes % kernels.vector_bytes:
+        block.tail_bytes, tail_count = builder.lane_bytes % kernels.vector_bytes, depth.count // vectors
+        _put_tails_last(arena, &depth, block.input_count, vectors)
+    cdef const int64_t *tails = depth.entries + (depth.count - tail_count) * block.input_count
+    cdef const int64_t *end = depth.entries + depth.count * block.input_count
+    block.terms, block.tails, block.depth = Terms(depth.entries, tails, tails), Terms(tails, end, end), depth.count
     return 0
 
 
@@ -137,9 +145,9 @@ cdef int _entries_per_line(Table table, int field) noexcept:
 
 cdef void _plan_look_ahead(Block *block, int width) noexcept:
     """One prefetch per cache line, whether the rows or the sum run along the lines."""
-    block.ahead_step = _entries_per_line(block.depth, 0)
+    block.ahead_step = _entries_per_line(Table(<int64_t *>block.terms.start, block.depth), 0)
     block.ahead_row_step = max(1, min(_entries_per_line(block.rows, 1), block.tile_height - 1))
-    block.ahead_count = round_up(divide_up(block.depth.count, block.columns.count // width), block.ahead_step)
+    block.ahead_count = round_up(divide_up(block.depth, block.columns.count // width), block.ahead_step)
 
 
 cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Builder *builder) except -1:
@@ -166,7 +174,7 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
             block.columns, block.kernel = columns[column], tiles.kernels[widths[column] - 1]
             block.calls = block.items.count * block.rows.count // heights[row] * (
                 block.columns.count // widths[column])
-            block.work = 8 + heights[row] * widths[column] * (block.depth.count + 2) * parts // 2
+            block.work = 8 + heights[row] * widths[column] * (block.depth + 2) * parts // 2
             if builder.strategy.looks_ahead:
                 _plan_look_ahead(block, widths[column])
             passes[0][row * column_pieces + column] = block[0]
@@ -196,10 +204,7 @@ cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strat
         flags[inputs + at] = strategy.lanes == ITEM_LANES and not has_lanes(nest, strategy, operands[at + 1])
         block.plain &= not (flags[at] or flags[inputs + at])
     _build_table(arena, &block.items, &builder, ITEM, operands, inputs + 1, True)
-    _build_table(arena, &block.depth, &builder, DEPTH, operands + 1, inputs, False)
-    block.whole_depth = block.depth.count
-    if strategy.lanes == DEPTH_LANES:
-        _put_tails_last(arena, &block, builder.lane_bytes)
+    _build_terms(arena, &block, &builder, operands + 1)
     if strategy.tiled:
         return _build_tile_passes(arena, passes, &block, &builder)
     cdef const kernel_fn *loops = kernels.arithmetic[nest.kind].loops[<int>strategy.lanes]
@@ -207,7 +212,7 @@ cdef int build_passes(Arena arena, Block **passes, const Nest *nest, const Strat
     if strategy.spreads:
         _spread_groups(arena, &block.items, inputs + 2, GROUP)
     block.calls = block.items.count
-    block.work = 2 + inputs * block.depth.count
+    block.work = 2 + inputs * block.depth
     passes[0] = <Block *>allocate(arena, sizeof(Block))
     passes[0][0] = block
     return 1

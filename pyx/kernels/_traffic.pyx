@@ -13,7 +13,7 @@ from shapetools._packing cimport Packing, Reach, describe_packing, reach
 from shapetools._prices cimport Prices, prices
 from shapetools._small cimport values
 from shapetools._strategy cimport Strategy, is_packed
-from shapetools._waits cimport fed_wait, lost_stream_cycles, should_spread, unfed_wait
+from shapetools._waits cimport fed_wait, lost_stream_cycles, short_feed_wait, should_spread, unfed_wait
 
 cdef const Machine *machine = this_machine()
 cdef const Prices *price = prices()
@@ -56,7 +56,7 @@ cdef Time _visit(const Nest *nest, Strategy *strategy, const Counts *counts, int
     if counts.blocked:
         unfed += size * lost_stream_cycles(nest, strategy, index)
     cdef double fed = price.fed_block + span.runs * price.fed_run + size / CACHE_LINE * price.fed_line
-    fed += memory * wait_if_fed
+    fed += memory * (wait_if_fed + short_feed_wait(span))
     if index < MAX_FED_OPERANDS and span.runs <= MAX_STARTS and fed < unfed:
         strategy.fed |= only(index)
         return Time(fed, memory)
@@ -89,7 +89,7 @@ cdef Time operand_time(const Nest *nest, Strategy *strategy, const Counts *count
     cdef Packing packing
     cdef Reach span
     cdef double own, own_whole, repeats, pack, size, byte_cost
-    cdef double wait_if_fed = fed_wait(nest, strategy, counts) if counts.blocked else price.fed_wait
+    cdef double wait_if_fed = fed_wait(nest, strategy) if counts.blocked else price.fed_wait
     cdef int64_t axis
     cdef int index
     cdef bint is_masked

@@ -1,5 +1,6 @@
 from shapetools._counts cimport Counts
 from shapetools._nest cimport Nest
+from shapetools._packing cimport Reach
 from shapetools._strategy cimport Strategy
 
 
@@ -7,4 +8,5 @@ cdef bint should_spread(const Nest *nest, const Strategy *strategy) noexcept
 cdef double unfed_wait(const Nest *nest, const Strategy *strategy, const Counts *counts, int index,
                        bint is_masked) noexcept
 cdef double lost_stream_cycles(const Nest *nest, const Strategy *strategy, int index) noexcept
-cdef double fed_wait(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept
+cdef double fed_wait(const Nest *nest, const Strategy *strategy) noexcept
+cdef double short_feed_wait(Reach span) noexcept

@@ -1,12 +1,12 @@
 """How well prefetch hides the time that memory takes, given the order in which a kernel reads it."""
 
-from libc.math cimport log2
+from libc.math cimport log2, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
 from shapetools._block cimport COLUMN_LANES, DEPTH_LANES, GROUP, MAX_TILE_HEIGHT
 from shapetools._counts cimport MAX_STREAMS, PAGE_BYTES, Counts, inner_axes
-from shapetools._feed cimport CACHE_LINE
+from shapetools._feed cimport CACHE_LINE, STREAMS
 from shapetools._machine cimport Machine, this_machine
 from shapetools._nest cimport Nest, Operand, has
 from shapetools._packing cimport Reach, reach
@@ -42,15 +42,53 @@ cdef inline bint _is_short_row(double size) noexcept:
     return 2 * CACHE_LINE <= size < PAGE_BYTES
 
 
+cdef inline double _summed_run(const Nest *nest, const Strategy *strategy, const int64_t *box,
+                               int index) noexcept:
+    """The bytes that one sum reads of an input without a jump."""
+    cdef uint64_t axes = strategy.roles[<int>DEPTH]
+    axes |= strategy.lane_set if strategy.lanes == DEPTH_LANES else 0
+    return reach(&nest.operands[index], box, axes).run_bytes
+
+
+cdef inline bint _has_whole_rows(const Nest *nest, const Strategy *strategy, int index) noexcept:
+    """Whether each of a block's dot products starts where the one before ends."""
+    cdef int64_t step = _row_step(nest, strategy, index)
+    return strategy.lanes == DEPTH_LANES and step and step <= CACHE_LINE + _summed_run(
+        nest, strategy, strategy.box, index)
+
+
 cdef bint should_spread(const Nest *nest, const Strategy *strategy) noexcept:
-    """The hardware follows one stream per page: on Zen 3, neighbouring short rows halve its rate."""
+    """The hardware follows one stream per page, and is slow to start each.
+
+    On Zen 3, taking neighbouring rows together halves its rate if they are short, and costs 10% at 24 KB.
+    """
+    cdef int64_t step
     cdef int index
     for index in range(nest.operand_count):
         if nest.operands[index].byte_cycles > price.near_byte:
-            if _is_short_row(_row_step(nest, strategy, index)):
+            step = _row_step(nest, strategy, index)
+            if _is_short_row(step) or (step >= PAGE_BYTES and _has_whole_rows(nest, strategy, index)):
                 # Rows that share their cache lines stay together.
                 return not (strategy.tiled and 0 < _row_step(nest, strategy, strategy.row_input) < CACHE_LINE)
     return False
+
+
+cdef inline double _start_share(double stream_bytes) noexcept:
+    """On Zen 3, the time lost in starting a stream grows about as the root of its length."""
+    return sqrt(PAGE_BYTES / max(stream_bytes, PAGE_BYTES / 4))
+
+
+cdef double _long_row_wait(const Nest *nest, const Strategy *strategy, const Counts *counts,
+                           int index) noexcept:
+    """For starting the streams of an input whose sums run along rows of a page or more."""
+    cdef double stream = _summed_run(nest, strategy, values(&nest.extents), index)
+    cdef double groups = counts.entries[_row_role(strategy)] / GROUP
+    if stream < PAGE_BYTES or strategy.lanes == COLUMN_LANES:
+        return 0
+    if groups > 1:  # or else the next block goes on along the same rows
+        stream = _summed_run(nest, strategy, strategy.box, index)
+        stream *= groups if strategy.spreads and _has_whole_rows(nest, strategy, index) else 1
+    return price.start_wait * _start_share(stream)
 
 
 cdef double _short_row_share(const Nest *nest, const Strategy *strategy, const Counts *counts,
@@ -91,6 +129,8 @@ cdef double unfed_wait(const Nest *nest, const Strategy *strategy, const Counts 
     cdef double rows_wait = price.short_rows_wait if index else price.written_rows_wait
     if has_lanes(nest, strategy, index):
         wait += max(price.masked_wait - wait, 0) * counts.partial_share
+    if counts.blocked and index:
+        wait += _long_row_wait(nest, strategy, counts, index)
     wait += rows_wait * _short_row_share(nest, strategy, counts, index)
     return wait * (price.looked_ahead_wait if strategy.looks_ahead and index != 3 - strategy.row_input else 1)
 
@@ -117,17 +157,17 @@ cdef double lost_stream_cycles(const Nest *nest, const Strategy *strategy, int i
     return price.lost_stream_byte * min(max(streams / MAX_STREAMS - 1, 0), 1)
 
 
-cdef double fed_wait(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:
-    """The share of its memory time that the core still waits for an operand that is fed."""
+cdef double fed_wait(const Nest *nest, const Strategy *strategy) noexcept:
+    """The share of its memory time that the core still waits for any operand that is fed."""
     cdef Reach span
     cdef double size = 0
-    cdef double calls = counts.entries[<int>ITEM] * counts.entries[<int>ROW] * counts.entries[<int>COLUMN]
     cdef int index
     for index in range(nest.operand_count):
         span = reach(&nest.operands[index], strategy.box, nest.operands[index].axes)
         size += span.runs * (span.run_bytes + 0.75 * CACHE_LINE) * (1 + is_packed(nest, strategy, index) / 2)
-    return (
-        price.fed_wait
-        + price.overfed_wait * min(2 * size / machine.l2_bytes, 4) ** 2 / 2
-        + price.burst_wait * min(size / calls / 4096, 1)
-    )
+    return price.fed_wait + price.overfed_wait * min(2 * size / machine.l2_bytes, 4) ** 2 / 2
+
+
+cdef double short_feed_wait(Reach span) noexcept:
+    """And on top of that, for starting the feed's streams through one operand."""
+    return price.fed_start_wait * _start_share(span.run_bytes * min(span.runs / STREAMS, 1))

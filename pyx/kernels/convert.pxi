@@ -161,27 +161,19 @@ cdef inline void _offer_casts_from(cast_fn *casts, source_t *source) noexcept no
 
 
 cdef void _widen_halves(void *source, void *target, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t at = 0, lanes = VECTOR_BYTES // 4, whole = count - count % lanes
-    cdef bits halves = zero_bits()
-    while at < whole:
-        memcpy(&halves, <char *>source + 2 * at, VECTOR_BYTES // 2)
-        store_bits(<char *>target + 4 * at, widen_halves(halves))
+    cdef Py_ssize_t at = 0, lanes = VECTOR_BYTES // 4
+    while at + lanes <= count:
+        store_bits(<char *>target + 4 * at, load_halves(<char *>source + 2 * at))
         at += lanes
-    if at < count:
-        halves = load_some_bits(<char *>source + 2 * at, 2 * (count - at), 2)
-        store_some_bits(<char *>target + 4 * at, widen_halves(halves), 4 * (count - at), 4)
+    _cast(<Half *>source + at, <float *>target + at, count - at)
 
 
 cdef void _narrow_to_halves(void *source, void *target, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t at = 0, lanes = VECTOR_BYTES // 4, whole = count - count % lanes
-    cdef bits halves
-    while at < whole:
-        halves = narrow_to_halves(load_bits(<char *>source + 4 * at))
-        memcpy(<char *>target + 2 * at, &halves, VECTOR_BYTES // 2)
+    cdef Py_ssize_t at = 0, lanes = VECTOR_BYTES // 4
+    while at + lanes <= count:
+        store_halves(<char *>target + 2 * at, load_bits(<char *>source + 4 * at))
         at += lanes
-    if at < count:
-        halves = narrow_to_halves(load_some_bits(<char *>source + 4 * at, 4 * (count - at), 4))
-        store_some_bits(<char *>target + 2 * at, halves, 2 * (count - at), 2)
+    _cast(<float *>source + at, <Half *>target + at, count - at)
 
 
 cdef void offer_casts(KernelTable *table) noexcept nogil:

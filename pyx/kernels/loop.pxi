@@ -49,46 +49,99 @@ cdef inline void _add_four_terms(vector *sums, LoopShape loop, const Block *bloc
 
 
 cdef inline void _add_terms(vector *sums, int count, LoopShape loop, const Block *block, char **inputs,
-                            const int64_t *items, int start, int stop, bint partial) noexcept nogil:
-    cdef const int64_t *depth = block.depth.entries + start * loop.inputs
-    cdef const int64_t *end = block.depth.entries + stop * loop.inputs
-    while count == 1 and depth + GROUP * loop.inputs <= end:
-        _add_four_terms(sums, loop, block, inputs, items, 0, depth, loop.inputs, partial)
-        depth += GROUP * loop.inputs
-    while depth < end:
-        if count == 1:
-            _add_term(sums, loop, block, inputs, items, depth, partial)
-        else:
+                            const int64_t *items, Terms terms, bint partial, Feed *feed) noexcept nogil:
+    """There is at least one term."""
+    cdef const int64_t *depth = terms.start
+    while True:
+        if count == GROUP:
             _add_four_terms(sums, loop, block, inputs, items, loop.inputs + 2, depth, 0, partial)
-        depth += loop.inputs
+            depth += loop.inputs
+        elif likely(depth + GROUP * loop.inputs <= terms.end):
+            _add_four_terms(sums, loop, block, inputs, items, 0, depth, loop.inputs, partial)
+            depth += GROUP * loop.inputs
+        else:
+            _add_term(sums, loop, block, inputs, items, depth, partial)
+            depth += loop.inputs
+        if likely(depth < terms.pause):
+            continue
+        if likely(depth == terms.end):
+            return
+        pause_sum(feed, count * block.work)
+        terms.pause = min(depth + block.stretch * (GROUP // count), terms.end)
 
 
 cdef inline void _run_items(vector *_, int count, LoopShape loop, const Block *block, char *output,
-                            char **inputs, const int64_t *items, bint accumulate) noexcept nogil:
+                            char **inputs, const int64_t *items, bint accumulate, Feed *feed) noexcept nogil:
     cdef vector sums[GROUP]
     cdef char *targets[GROUP]
-    cdef int at, width = loop.inputs + 2, whole_depth = block.whole_depth
+    cdef bint partial = False
+    cdef int at, width = loop.inputs + 2
     for at in range(GROUP):
         clear(&sums[at])
-    if loop.lanes == ITEM_LANES:
-        for at in range(count):
-            if items[at * width + width - 1] < VECTOR_BYTES:
-                whole_depth = 0
-    _add_terms(sums, count, loop, block, inputs, items, 0, whole_depth, False)
-    if loop.lanes != NO_LANES:
-        _add_terms(sums, count, loop, block, inputs, items, whole_depth, block.depth.count, True)
-    if count == 1 and block.depth.count >= GROUP:
+    for at in range(count if loop.lanes == ITEM_LANES else 0):
+        partial |= items[at * width + width - 1] < VECTOR_BYTES
+    if loop.lanes == DEPTH_LANES:
+        if block.terms.start < block.terms.end:
+            _add_terms(sums, count, loop, block, inputs, items, block.terms, False, feed)
+        if block.tail_bytes:
+            _add_terms(sums, count, loop, block, inputs, items, block.tails, True, feed)
+    elif partial:
+        _add_terms(sums, count, loop, block, inputs, items, block.terms, True, feed)
+    else:
+        _add_terms(sums, count, loop, block, inputs, items, block.terms, False, feed)
+    if count == 1 and block.depth >= GROUP:
         add(&sums[0], sums[1])
         add(&sums[2], sums[3])
         add(&sums[0], sums[2])
     for at in range(count):
         targets[at] = output + items[at * width]
         if loop.lanes == ITEM_LANES:
-            write_vector(targets[at], sums[at], whole_depth == 0, items[at * width + width - 1], accumulate)
+            write_vector(targets[at], sums[at], partial, items[at * width + width - 1], accumulate)
         elif loop.lanes == NO_LANES:
             write_element(targets[at], sums[at], loop.complex_, accumulate)
     if loop.lanes == DEPTH_LANES:
         write_totals(targets, sums, count, loop.complex_, accumulate)
+
+
+cdef inline void _run_short_sum(vector *_, int depth, LoopShape loop, const Block *block, char *output,
+                                char **starts, const int64_t *item, bint partial,
+                                bint accumulate) noexcept nogil:
+    cdef int64_t no_offsets[MAX_UNROLLED_INPUTS]
+    cdef vector total
+    cdef int at
+    for at in range(loop.inputs):
+        no_offsets[at] = 0
+    clear(&total)
+    for at in range(depth):
+        _add_term(&total, loop, block, starts + at * loop.inputs, item, no_offsets, partial)
+    if loop.lanes == NO_LANES:
+        write_element(output + item[0], total, loop.complex_, accumulate)
+    else:
+        write_vector(output + item[0], total, partial, item[loop.inputs + 1], accumulate)
+
+
+cdef inline void _run_short_sums(vector *vector_, int depth, LoopShape loop, const Block *block, char *output,
+                                 char **inputs, bint accumulate, Feed *feed) noexcept nogil:
+    """With a pointer for each factor of each term, and no loop over them, an item takes half the code."""
+    cdef char *starts[MAX_SHORT_SUM * MAX_UNROLLED_INPUTS]
+    cdef int at, width = loop.inputs + 2
+    cdef int64_t count = 2 * GROUP if feed else block.items.count
+    cdef const int64_t *item = block.items.entries
+    cdef const int64_t *end = item + block.items.count * width
+    cdef const int64_t *pause
+    if depth != block.depth:
+        return
+    for at in range(depth * loop.inputs):
+        starts[at] = inputs[at % loop.inputs] + block.terms.start[at]
+    while item < end:
+        pause = min(item + count * width, end)
+        while item < pause:
+            if loop.lanes == NO_LANES or likely(item[width - 1] == VECTOR_BYTES):
+                _run_short_sum(vector_, depth, loop, block, output, starts, item, False, accumulate)
+            else:
+                _run_short_sum(vector_, depth, loop, block, output, starts, item, True, accumulate)
+            item += width
+        report_work(feed, count * block.work)
 
 
 cdef inline void _run_loop(vector *vector_, LoopShape loop, const Block *block, char *output, char **inputs,
@@ -97,13 +150,24 @@ cdef inline void _run_loop(vector *vector_, LoopShape loop, const Block *block, 
     cdef const int64_t *items = block.items.entries
     cdef const int64_t *end = items + block.items.count * width
     while items + GROUP * width <= end:
-        _run_items(vector_, GROUP, loop, block, output, inputs, items, accumulate)
+        _run_items(vector_, GROUP, loop, block, output, inputs, items, accumulate, feed)
         report_work(feed, GROUP * block.work)
         items += GROUP * width
     while items < end:
-        _run_items(vector_, 1, loop, block, output, inputs, items, accumulate)
+        _run_items(vector_, 1, loop, block, output, inputs, items, accumulate, feed)
         report_work(feed, block.work)
         items += width
+
+
+cdef inline void _run_unrolled(vector *vector_, LoopShape loop, const Block *block, char *output,
+                               char **inputs, bint accumulate, Feed *feed) noexcept nogil:
+    if vector in unvectored or loop.lanes == DEPTH_LANES or block.depth > MAX_SHORT_SUM:
+        _run_loop(vector_, loop, block, output, inputs, accumulate, feed)
+    else:
+        _run_short_sums(vector_, 1, loop, block, output, inputs, accumulate, feed)
+        _run_short_sums(vector_, 2, loop, block, output, inputs, accumulate, feed)
+        _run_short_sums(vector_, 3, loop, block, output, inputs, accumulate, feed)
+        _run_short_sums(vector_, 4, loop, block, output, inputs, accumulate, feed)
 
 
 cdef void _loop_kernel(const Block *original, char **data, bint accumulate, Feed *feed, vector *_vector,
@@ -120,10 +184,10 @@ cdef void _loop_kernel(const Block *original, char **data, bint accumulate, Feed
         for at in range(loop.inputs):
             inputs[at] = data[at + 1]
         if block.plain or (loop.lanes == NO_LANES and not loop.complex_):
-            _run_loop(_vector, loop, &block, data[0], inputs, accumulate, feed)
+            _run_unrolled(_vector, loop, &block, data[0], inputs, accumulate, feed)
         else:
             loop.plain = False
-            _run_loop(_vector, loop, &block, data[0], inputs, accumulate, feed)
+            _run_unrolled(_vector, loop, &block, data[0], inputs, accumulate, feed)
 
 
 cdef inline void _offer_loop(kernel_fn *loops, vector *_vector, parts_t *_parts, lanes_t *_lanes,

@@ -80,9 +80,7 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
     cdef bits rows[16]
     cdef int at, side = VECTOR_BYTES // size
     for at in range(side):
-        if at >= height:
-            rows[at] = zero_bits()
-        elif width == side:
+        if width == side:
             rows[at] = load_bits(source + source_rows[at])
         else:
             rows[at] = load_some_bits(source + source_rows[at], width * size, size)
@@ -97,30 +95,40 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
             store_some_bits(target + target_rows[at], rows[at], height * size, size)
 
 
-cdef inline void _transpose(const Move *move, const char *source, char *target, Feed *feed,
+cdef inline void _transpose_band(const char *source, const int64_t *source_rows, int height, char *target,
+                                 Table target_rows, int size, Feed *feed, int64_t work) noexcept nogil:
+    """Up to a square's height of source rows, over their whole length."""
+    cdef int64_t starts[16]  # a copy that no store can alias
+    cdef const int64_t *row = target_rows.entries
+    cdef int at, side = VECTOR_BYTES // size, rest = target_rows.count % side
+    for at in range(side):
+        starts[at] = source_rows[min(at, height - 1)]
+    while row < target_rows.entries + target_rows.count - rest:
+        _transpose_square(source, starts, height, target, row, side, size)
+        report_work(feed, work)
+        source += VECTOR_BYTES
+        row += side
+    if rest:
+        _transpose_square(source, starts, height, target, row, rest, size)
+        report_work(feed, work)
+
+
+cdef inline void _transpose(const Move *original, const char *source, char *target, Feed *feed,
                             int size) noexcept nogil:
-    cdef Table starts = move.starts, source_rows = move.source_rows, target_rows = move.target_rows
-    cdef int64_t gap = move.strip_gap
-    cdef int at, row, column, height, width, side = VECTOR_BYTES // size
+    cdef Move move = original[0]
+    cdef const int64_t *rows = move.source_rows.entries
+    cdef int at, row, side = VECTOR_BYTES // size
     cdef const char *read
     cdef char *write
-    for at in range(starts.count):
-        row = 0
-        while row < source_rows.count:
-            height = min(side, source_rows.count - row)
-            column = 0
-            while column < target_rows.count:
-                width = min(side, target_rows.count - column)
-                read = source + starts.entries[2 * at] + column * size
-                write = target + starts.entries[2 * at + 1] + _past_gaps(row * size, gap)
-                if height == side and width == side:
-                    _transpose_square(read, source_rows.entries + row, side, write,
-                                      target_rows.entries + column, side, size)
-                else:
-                    _transpose_square(read, source_rows.entries + row, height, write,
-                                      target_rows.entries + column, width, size)
-                report_work(feed, move.work)
-                column += side
+    for at in range(move.starts.count):
+        read, row = source + move.starts.entries[2 * at], 0
+        while row < move.source_rows.count:
+            write = target + move.starts.entries[2 * at + 1] + _past_gaps(row * size, move.strip_gap)
+            if row + side <= move.source_rows.count:
+                _transpose_band(read, rows + row, side, write, move.target_rows, size, feed, move.work)
+            else:
+                _transpose_band(read, rows + row, move.source_rows.count - row, write, move.target_rows, size,
+                                feed, move.work)
             row += side
 
 

@@ -159,24 +159,24 @@ ST_INLINE st_bits st_swap_pairs(st_bits v, int size) {
     return ST_SHUFFLE(64, v, v, ST_EACH_64(ST_OTHER, 1));
 }
 
-/* Hardware conversion between float16 and float32, a vector of float32 at a time. */
+/* Hardware conversion between a vector of float32 and half a vector of float16 in memory. */
 #if ST_VECTOR_BYTES == 64
 #define ST_CONVERTS_HALVES 1
-#define st_widen_halves(v) _mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)(v)))
-#define st_narrow_to_halves(v) ((st_bits)_mm512_castsi256_si512(_mm512_cvtps_ph(v, 0)))
+#define st_load_halves(at) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(at)))
+#define st_store_halves(at, v) _mm256_storeu_si256((__m256i *)(at), _mm512_cvtps_ph(v, 0))
 #elif ST_VECTOR_BYTES == 32
 #define ST_CONVERTS_HALVES 1
-#define st_widen_halves(v) _mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)(v)))
-#define st_narrow_to_halves(v) ((st_bits)_mm256_castsi128_si256(_mm256_cvtps_ph(v, 0)))
+#define st_load_halves(at) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(at)))
+#define st_store_halves(at, v) _mm_storeu_si128((__m128i *)(at), _mm256_cvtps_ph(v, 0))
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define ST_CONVERTS_HALVES 1
-#define st_widen_halves(v) ((st_bits)vcvt_f32_f16(vget_low_f16((float16x8_t)(v))))
-#define st_narrow_to_halves(v) ((st_bits)vcombine_f16(vcvt_f16_f32((float32x4_t)(v)), (float16x4_t){0}))
+#define st_load_halves(at) ((st_bits)vcvt_f32_f16((float16x4_t)vld1_u8((const uint8_t *)(at))))
+#define st_store_halves(at, v) vst1_u8((uint8_t *)(at), (uint8x8_t)vcvt_f16_f32((float32x4_t)(v)))
 #else
 #define ST_CONVERTS_HALVES 0
-#define st_widen_halves(v) (v)
-#define st_narrow_to_halves(v) (v)
+#define st_load_halves(at) st_zero()
+#define st_store_halves(at, v) (void)(v)
 #endif
 
 #endif

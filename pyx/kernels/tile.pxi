@@ -44,11 +44,13 @@ cdef inline void _multiply_row(vector *sums, TileShape tile, int row, const Tile
         multiply_add(&sums[row * tile.width + column], left, right[column])
 
 
-cdef inline void _multiply_tile(vector *sums, TileShape tile, const TileInputs *inputs, const int64_t *depth,
-                                const int64_t *end, bint partial) noexcept nogil:
+cdef inline void _multiply_tile(vector *sums, TileShape tile, const Block *block, const TileInputs *inputs,
+                                Terms terms, bint partial, Feed *feed) noexcept nogil:
+    """There is at least one term."""
+    cdef const int64_t *depth = terms.start
     cdef vector right[MAX_TILE_WIDTH]
     cdef int column
-    while depth < end:
+    while True:
         for column in range(tile.width):
             load(&right[column], inputs.columns[column] + depth[1], partial, inputs.counts[column])
         # Written out, because GCC unrolls a loop too late to keep the sums in registers.
@@ -59,6 +61,12 @@ cdef inline void _multiply_tile(vector *sums, TileShape tile, const TileInputs *
         _multiply_row(sums, tile, 4, inputs, depth[0], right, partial)
         _multiply_row(sums, tile, 5, inputs, depth[0], right, partial)
         depth += 2
+        if likely(depth < terms.pause):
+            continue
+        if likely(depth == terms.end):
+            return
+        pause_sum(feed, block.work)
+        terms.pause = min(depth + block.stretch, terms.end)
 
 
 cdef inline void _join_parts(vector *sums, TileShape tile, const vector *patterns) noexcept nogil:
@@ -75,50 +83,70 @@ cdef inline void _join_parts(vector *sums, TileShape tile, const vector *pattern
             sums[row * tile.width + column] = real
 
 
-cdef inline void _run_tile(TileShape tile, const Block *block, char *output, TileInputs *inputs,
-                           const int64_t *rows, const int64_t *columns, const vector *patterns,
-                           bint accumulate) noexcept nogil:
-    cdef vector sums[MAX_TILE_HEIGHT * MAX_TILE_WIDTH]
+cdef inline void _write_row(vector *sums, TileShape tile, int row, char **starts, const int64_t *rows,
+                            const int *counts, bint partial, bint accumulate) noexcept nogil:
+    if row >= tile.height:
+        return
     cdef char *targets[MAX_TILE_WIDTH]
-    cdef int row, column, whole_depth = block.whole_depth
-    cdef const int64_t *depth = block.depth.entries
-    for row in range(tile.height * tile.parts):
-        for column in range(tile.width):
-            clear(&sums[row * tile.width + column])
-    if tile.lanes != DEPTH_LANES:
-        for column in range(tile.width):
-            if inputs.counts[column] < VECTOR_BYTES:
-                whole_depth = 0
-    _multiply_tile(sums, tile, inputs, depth, depth + 2 * whole_depth, False)
-    _multiply_tile(sums, tile, inputs, depth + 2 * whole_depth, depth + 2 * block.depth.count, True)
-    if tile.parts == 2:
-        _join_parts(sums, tile, patterns)
+    cdef int column
+    for column in range(tile.width):
+        targets[column] = starts[column] + rows[2 * row]
     if tile.lanes == DEPTH_LANES:
-        for row in range(tile.height):
-            for column in range(tile.width):
-                targets[column] = output + rows[2 * row] + columns[3 * column]
-            write_totals(targets, &sums[row * tile.width], tile.width, tile.parts == 2, accumulate)
-    elif accumulate:
-        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, True)
-    elif whole_depth:  # unmasked where it can be, since the hardware prefetches only for plain stores
-        _write_tile(sums, tile, output, rows, columns, inputs.counts, False, False)
-    else:
-        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, False)
+        write_totals(targets, &sums[row * tile.width], tile.width, tile.parts == 2, accumulate)
+        return
+    for column in range(tile.width):
+        write_vector(targets[column], sums[row * tile.width + column], partial, counts[column], accumulate)
 
 
 cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const int64_t *rows,
                              const int64_t *columns, const int *counts, bint partial,
                              bint accumulate) noexcept nogil:
-    cdef int64_t offsets[MAX_TILE_WIDTH]
-    cdef char *start
-    cdef int row, column
+    cdef char *starts[MAX_TILE_WIDTH]
+    cdef int column
     for column in range(tile.width):
-        offsets[column] = columns[3 * column]
-    for row in range(tile.height):
-        start = output + rows[2 * row]
+        starts[column] = output + columns[3 * column]
+    # Written out, as in `_multiply_tile`.
+    _write_row(sums, tile, 0, starts, rows, counts, partial, accumulate)
+    _write_row(sums, tile, 1, starts, rows, counts, partial, accumulate)
+    _write_row(sums, tile, 2, starts, rows, counts, partial, accumulate)
+    _write_row(sums, tile, 3, starts, rows, counts, partial, accumulate)
+    _write_row(sums, tile, 4, starts, rows, counts, partial, accumulate)
+    _write_row(sums, tile, 5, starts, rows, counts, partial, accumulate)
+
+
+cdef inline void _run_tile(TileShape tile, const Block *block, char *output, TileInputs *inputs,
+                           const int64_t *rows, const int64_t *columns, const vector *patterns,
+                           bint accumulate, Feed *feed) noexcept nogil:
+    cdef vector sums[MAX_TILE_HEIGHT * MAX_TILE_WIDTH]
+    cdef bint partial = False
+    cdef int row, column, lanes, count, size = element_size(sums, tile.parts == 2)
+    for row in range(tile.height * tile.parts):
         for column in range(tile.width):
-            write_vector(start + offsets[column], sums[row * tile.width + column], partial, counts[column],
-                         accumulate)
+            clear(&sums[row * tile.width + column])
+    for column in range(tile.width):
+        partial |= inputs.counts[column] < VECTOR_BYTES
+    if tile.lanes == DEPTH_LANES:
+        if block.terms.start < block.terms.end:
+            _multiply_tile(sums, tile, block, inputs, block.terms, False, feed)
+        if block.tail_bytes:
+            _multiply_tile(sums, tile, block, inputs, block.tails, True, feed)
+    elif partial:
+        _multiply_tile(sums, tile, block, inputs, block.terms, True, feed)
+    else:
+        _multiply_tile(sums, tile, block, inputs, block.terms, False, feed)
+    if tile.parts == 2:
+        _join_parts(sums, tile, patterns)
+    if accumulate or tile.lanes == DEPTH_LANES:
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, accumulate)
+    elif not partial:  # unmasked where it can be, since the hardware prefetches only for plain stores
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, False, False)
+    elif tile.width == 1 and STORES_IN_PIECES and size >= 4:
+        for lanes in range(1, VECTOR_BYTES // size):  # a copy for each count, in which no row branches
+            count = lanes * size
+            if inputs.counts[0] == count:
+                _write_tile(sums, tile, output, rows, columns, &count, True, False)
+    else:
+        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, False)
 
 
 cdef void _look_ahead(const Block *block, int width, const char *output, const char *first,
@@ -133,11 +161,11 @@ cdef void _look_ahead(const Block *block, int width, const char *output, const c
     if rows == block.rows.entries + 2 * block.rows.count:
         return
     entry = (columns - block.columns.entries) // (3 * width) * block.ahead_count
-    cdef int end = min(entry + block.ahead_count, block.depth.count)
+    cdef int end = min(entry + block.ahead_count, block.depth)
     while entry < end:
         row = 0
         while row < height:
-            prefetch(first + rows[2 * row + 1] + block.depth.entries[2 * entry], 0, 2)
+            prefetch(first + rows[2 * row + 1] + block.terms.start[2 * entry], 0, 2)
             row += block.ahead_row_step
         entry += block.ahead_step
 
@@ -148,9 +176,11 @@ cdef inline void _run_tiles(vector *_, TileShape tile, const Block *original, ch
     cdef Block block = original[0]  # a copy that no store can alias
     cdef TileInputs inputs
     cdef vector patterns[2]
-    cdef char *output = data[0]
-    cdef const char *first = data[block.row_input]
-    cdef const char *second = data[3 - block.row_input]
+    cdef char *output
+    cdef const char *first
+    cdef const char *second
+    cdef char *corners[3]
+    corners[0], corners[1], corners[2] = data[0], data[block.row_input], data[3 - block.row_input]
     cdef const int64_t *item = block.items.entries
     cdef const int64_t *rows
     cdef const int64_t *columns
@@ -159,21 +189,22 @@ cdef inline void _run_tiles(vector *_, TileShape tile, const Block *original, ch
         signs(&patterns[0], 1, second_sign)
         signs(&patterns[1], -first_sign * second_sign, first_sign)
     while item < block.items.entries + 4 * block.items.count:
+        output, first, second = corners[0] + item[0], corners[1] + item[1], corners[2] + item[2]
         rows = block.rows.entries
         while rows < block.rows.entries + 2 * block.rows.count:
             for at in range(tile.height):
-                inputs.rows[at] = first + item[1] + rows[2 * at + 1]
+                inputs.rows[at] = first + rows[2 * at + 1]
             columns = block.columns.entries
             while columns < block.columns.entries + 3 * block.columns.count:
                 for at in range(tile.width):
-                    inputs.columns[at] = second + item[2] + columns[3 * at + 1]
+                    inputs.columns[at] = second + columns[3 * at + 1]
                     if tile.lanes == COLUMN_LANES:
                         inputs.counts[at] = columns[3 * at + 2]
                     else:
                         inputs.counts[at] = item[3] if tile.lanes == ITEM_LANES else block.tail_bytes
                 if tile.lanes == COLUMN_LANES and block.ahead_step:
-                    _look_ahead(original, tile.width, output + item[0], first + item[1], rows, columns)
-                _run_tile(tile, &block, output + item[0], &inputs, rows, columns, patterns, accumulate)
+                    _look_ahead(original, tile.width, output, first, rows, columns)
+                _run_tile(tile, &block, output, &inputs, rows, columns, patterns, accumulate, feed)
                 report_work(feed, block.work)
                 columns += 3 * tile.width
             rows += 2 * tile.height

@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
         VECTOR_BYTES "ST_VECTOR_BYTES"
         REGISTERS "ST_REGISTERS"
         STRIP_BYTES "(ST_REGISTERS / 8 * ST_VECTOR_BYTES)"
+        STORES_IN_PIECES "(ST_VECTOR_BYTES < 64)"
         CONVERTS_HALVES "ST_CONVERTS_HALVES"
 
     ctypedef short bits "st_bits"
@@ -29,8 +30,8 @@ cdef extern from "simd.h" nogil:
     bits evens "st_evens"(bits, bits, int size)
     bits odds "st_odds"(bits, bits, int size)
     bits swap_pairs "st_swap_pairs"(bits, int size)
-    bits widen_halves "st_widen_halves"(bits)
-    bits narrow_to_halves "st_narrow_to_halves"(bits)
+    bits load_halves "st_load_halves"(const char *at)
+    void store_halves "st_store_halves"(char *at, bits)
 
 
 ctypedef long double long_double
@@ -132,15 +133,14 @@ cdef inline void multiply_add(vector *total, vector left, vector right) noexcept
         total[0] = total[0] + left * right
 
 
-cdef inline void signs(vector *pattern, double real, double imaginary) noexcept nogil:
-    cdef float single[2]
-    cdef double double_[2]
-    if vector is floats:
-        single[0], single[1] = real, imaginary
-        splat(pattern, <char *>single, True)
-    elif vector is doubles:
-        double_[0], double_[1] = real, imaginary
-        splat(pattern, <char *>double_, True)
+cdef inline void signs(vector *pattern, int real, int imaginary) noexcept nogil:
+    cdef float singles[2]
+    cdef double doubles_[2]
+    singles[0], singles[1], doubles_[0], doubles_[1] = real, imaginary, real, imaginary
+    cdef const char *parts = <char *>singles if vector is floats else <char *>doubles_
+    cdef int size = element_size(pattern, False)
+    if vector is floats or vector is doubles:  # in a form that the compiler can reduce to a constant
+        pattern[0] = <vector>evens(splat_bits(parts, size), splat_bits(parts + size, size), size)
 
 
 cdef inline void spread_part(vector *part, vector value, bint imaginary) noexcept nogil:
