@@ -27,7 +27,8 @@ cdef enum:
     MEETING_CYCLES = 3000  # for threads to start and finish a job together
     MAX_PARTIAL_BYTES = 16 << 20
 
-cdef double WORTH_SWEEPING = 0.08  # a smaller gain is within the error of the estimates
+# A smaller gain is within the error of the estimates. A sweep that spares an intermediate needs none.
+cdef double WORTH_SWEEPING = 0.08
 
 
 # Where a step stands to a sweep.
@@ -131,7 +132,8 @@ cdef double _try_label(Graph *graph, Step **steps, int count, const double *whol
                        Sweep *sweep) except -1:
     """The cycles saved by the best sweep along `sweep.label`; 0 if none."""
     cdef int64_t extent = values(&graph.extents)[sweep.label], chunks
-    cdef double apart = 0, partial_bytes = 0, reused_bytes = 0, saving = 0, step_bytes, room
+    cdef double apart = 0, partial_bytes = 0, reused_bytes = 0, saving = 0, margin = WORTH_SWEEPING
+    cdef double step_bytes, room
     cdef Sweep trial = sweep[0]
     cdef Tensor *tensor
     cdef int at, shrink
@@ -148,6 +150,8 @@ cdef double _try_label(Graph *graph, Step **steps, int count, const double *whol
         reused_bytes = max(reused_bytes, step_bytes)
         if not _has(steps[at].operands[0], sweep.label):
             partial_bytes += tensor_bytes(graph, steps[at].operands[0])
+        elif _stays_inside(steps[at].operands[0], sweep.label):
+            margin = 0
     for shrink in range(2):
         room = this_machine().l2_bytes / (2.0 if shrink == 0 else 6.0)
         chunks = round_up(<int64_t>min(ceil(reused_bytes / room), extent), graph.threads)
@@ -157,7 +161,7 @@ cdef double _try_label(Graph *graph, Step **steps, int count, const double *whol
         if trial.chunk >= extent:
             continue
         trial.cycles = _try_chunk(graph, steps, count, &trial, partial_bytes)
-        if apart - trial.cycles > max(saving, WORTH_SWEEPING * apart):
+        if apart - trial.cycles > max(saving, margin * apart):
             saving, sweep[0] = apart - trial.cycles, trial
     return saving
 

@@ -22,7 +22,7 @@ cdef enum:
     MAX_TILE_HEIGHT = 6
     MAX_TILE_WIDTH = 4
     MAX_UNROLLED_INPUTS = 3
-    MAX_SHORT_SUM = 4  # the loop kernel has code of its own for each length up to this
+    MAX_SHORT_SUM = 4
     GROUP = 4  # the sums that the loop kernel keeps going at once
 
 
@@ -68,6 +68,13 @@ cdef struct Block:
     int ahead_row_step  # and at every so many rows
     Table rows  # entries of (output, input)
     Table columns  # entries of (output, input, bytes in the vector)
+
+
+cdef inline bint is_short_sum(int lanes, int inputs, double depth) noexcept nogil:
+    """Whether the loop kernel runs it as straight-line code. For more vectors than these, that is slower."""
+    if lanes == ITEM_LANES:
+        depth *= inputs
+    return lanes != DEPTH_LANES and inputs <= MAX_UNROLLED_INPUTS and depth <= MAX_SHORT_SUM
 
 
 cdef inline void run_fed_block(const Block *block, char **data, bint accumulate, Feed *feed) noexcept nogil:

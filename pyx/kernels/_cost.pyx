@@ -4,7 +4,7 @@ The model counts events, and _prices.pyx says what each costs. On the way it set
 from the rest of a strategy: what to prefetch, which input to hold, and how to share the work.
 """
 
-from libc.math cimport INFINITY, ceil
+from libc.math cimport INFINITY, ceil, floor
 from libc.stdint cimport int64_t
 
 from shapetools._block cimport COLUMN_LANES, ITEM_LANES, NO_LANES
@@ -35,7 +35,7 @@ cdef enum:
 
 cdef void _count(Counts *counts, const Nest *nest, const Strategy *strategy) noexcept:
     cdef const int64_t *extents = values(&nest.extents)
-    cdef double vectors = size_of(nest.kind) / VECTOR_BYTES
+    cdef double along, vectors = size_of(nest.kind) / VECTOR_BYTES
     cdef int axis, role
     counts.blocks = counts.kept_blocks = counts.summed_blocks = 1
     counts.ragged_axes, counts.partial_share = 0, 0
@@ -60,6 +60,9 @@ cdef void _count(Counts *counts, const Nest *nest, const Strategy *strategy) noe
     if strategy.lanes != NO_LANES:
         counts.entries[<int>lane_role(strategy)] *= ceil(vectors)
         counts.partial_share = (ceil(vectors) != vectors) / ceil(vectors)
+        # A shorter last block along the lanes still works on whole vectors.
+        along = counts.along[strategy.lane_axes[strategy.lane_axis_count - 1]]
+        counts.blocks *= (floor(along) + ceil((along - floor(along)) * vectors) / ceil(vectors)) / along
 
 
 cdef bint _fits_tables(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:

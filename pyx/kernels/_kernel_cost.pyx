@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
 from shapetools._block cimport (
-    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_SHORT_SUM, MAX_UNROLLED_INPUTS, NO_LANES, Tiles,
+    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Tiles, is_short_sum,
 )
 from shapetools._counts cimport MAX_STREAMS, PAGE_BYTES, Counts, inner_axes
 from shapetools._feed cimport CACHE_LINE
@@ -137,9 +137,7 @@ cdef double _loop_cycles(const Nest *nest, const Strategy *strategy, const Count
     if strategy.lanes != NO_LANES:
         item += price.item_store if strategy.lanes == ITEM_LANES else price.item_total
         item += price.partial_store * counts.partial_share * (strategy.lanes == ITEM_LANES)
-    if strategy.lanes != DEPTH_LANES and inputs <= MAX_UNROLLED_INPUTS and (
-        counts.entries[<int>DEPTH] <= MAX_SHORT_SUM
-    ):
+    if is_short_sum(strategy.lanes, inputs, counts.entries[<int>DEPTH]):
         item, step = item * price.short_item, step * price.short_step
     if counts.blocked:
         item += entry_bytes * price.table_byte * counts.entries[<int>ITEM] * entry_bytes / machine.l1_bytes

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from shapetools._block cimport (
     COLUMN_LANES, DEPTH_LANES, GROUP, ITEM_LANES, MAX_SHORT_SUM, MAX_TILE_HEIGHT, MAX_TILE_WIDTH,
     MAX_UNROLLED_INPUTS, NO_LANES, Arithmetic, Block, KernelTable, Move, Table, Terms, Tiles, blend_fn,
-    cast_fn, kernel_fn,
+    cast_fn, is_short_sum, kernel_fn,
 )
 from shapetools._feed cimport Feed, prefetch, release_lines
 from shapetools._kinds cimport (

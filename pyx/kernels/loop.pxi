@@ -129,7 +129,7 @@ cdef inline void _run_short_sums(vector *vector_, int depth, LoopShape loop, con
     cdef const int64_t *item = block.items.entries
     cdef const int64_t *end = item + block.items.count * width
     cdef const int64_t *pause
-    if depth != block.depth:
+    if depth != block.depth or not is_short_sum(loop.lanes, loop.inputs, depth):
         return
     for at in range(depth * loop.inputs):
         starts[at] = inputs[at % loop.inputs] + block.terms.start[at]
@@ -161,7 +161,7 @@ cdef inline void _run_loop(vector *vector_, LoopShape loop, const Block *block, 
 
 cdef inline void _run_unrolled(vector *vector_, LoopShape loop, const Block *block, char *output,
                                char **inputs, bint accumulate, Feed *feed) noexcept nogil:
-    if vector in unvectored or loop.lanes == DEPTH_LANES or block.depth > MAX_SHORT_SUM:
+    if vector in unvectored or not is_short_sum(loop.lanes, loop.inputs, block.depth):
         _run_loop(vector_, loop, block, output, inputs, accumulate, feed)
     else:
         _run_short_sums(vector_, 1, loop, block, output, inputs, accumulate, feed)

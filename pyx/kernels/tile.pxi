@@ -114,12 +114,29 @@ cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const i
     _write_row(sums, tile, 5, starts, rows, counts, partial, accumulate)
 
 
+cdef inline void _write_partial_tile(vector *sums, TileShape tile, char *output, const int64_t *rows,
+                                     const int64_t *columns, const int *counts) noexcept nogil:
+    """Where a partial store takes branches, a tile of equal vectors gets code for their very length."""
+    cdef int same[MAX_TILE_WIDTH]
+    cdef int column, lanes, size = element_size(sums, tile.parts == 2)
+    cdef bint is_even = STORES_IN_PIECES and size >= 4 and tile.lanes == COLUMN_LANES
+    for column in range(tile.width):
+        is_even &= counts[column] == counts[0]
+    if not is_even:
+        _write_tile(sums, tile, output, rows, columns, counts, True, False)
+        return
+    for lanes in range(1, VECTOR_BYTES // size):
+        if counts[0] == lanes * size:
+            same[0] = same[1] = same[2] = same[3] = lanes * size
+            _write_tile(sums, tile, output, rows, columns, same, True, False)
+
+
 cdef inline void _run_tile(TileShape tile, const Block *block, char *output, TileInputs *inputs,
                            const int64_t *rows, const int64_t *columns, const vector *patterns,
                            bint accumulate, Feed *feed) noexcept nogil:
     cdef vector sums[MAX_TILE_HEIGHT * MAX_TILE_WIDTH]
     cdef bint partial = False
-    cdef int row, column, lanes, count, size = element_size(sums, tile.parts == 2)
+    cdef int row, column
     for row in range(tile.height * tile.parts):
         for column in range(tile.width):
             clear(&sums[row * tile.width + column])
@@ -140,13 +157,8 @@ cdef inline void _run_tile(TileShape tile, const Block *block, char *output, Til
         _write_tile(sums, tile, output, rows, columns, inputs.counts, True, accumulate)
     elif not partial:  # unmasked where it can be, since the hardware prefetches only for plain stores
         _write_tile(sums, tile, output, rows, columns, inputs.counts, False, False)
-    elif tile.width == 1 and STORES_IN_PIECES and size >= 4:
-        for lanes in range(1, VECTOR_BYTES // size):  # a copy for each count, in which no row branches
-            count = lanes * size
-            if inputs.counts[0] == count:
-                _write_tile(sums, tile, output, rows, columns, &count, True, False)
     else:
-        _write_tile(sums, tile, output, rows, columns, inputs.counts, True, False)
+        _write_partial_tile(sums, tile, output, rows, columns, inputs.counts)
 
 
 cdef void _look_ahead(const Block *block, int width, const char *output, const char *first,
