@@ -1,4 +1,4 @@
-"""Layouts that only large operands reach: columns packed in strips, and rows spread over a block."""
+"""Layouts that only large operands reach: columns packed in strips, and rows that are spread or fed."""
 
 import numpy as np
 import pytest
@@ -40,3 +40,26 @@ def test_many_short_rows(subscripts):
         check(rng, inputs.split(","), output, extents, ["C", "padded", "reversed"])
 
     run(check_short_rows, range(12), 600_000)
+
+
+@pytest.mark.parametrize("subscripts", ["ik->i", "ik,ik->i", "ik,k->i", "ki,k->i", "ik,jk->ij"])
+def test_long_rows(subscripts):
+    inputs, output = subscripts.split("->")
+
+    def check_long_rows(rng, elements):
+        extents = {"k": int(rng.integers(600, 10_000)), "j": int(rng.integers(2, 7))}
+        extents["i"] = elements // extents["k"]
+        check(rng, inputs.split(","), output, extents, LAYOUTS)
+
+    run(check_long_rows, range(12), 600_000)
+
+
+def test_thin_products_from_memory():
+    """The kernels pause within their sums, for the feed."""
+
+    def check_thin_product(rng, elements):
+        extents = {label: int(rng.integers(20, 90)) for label in "ks"} | {"j": int(rng.integers(1, 8))}
+        extents["i"] = elements // (extents["k"] * extents["s"])
+        check(rng, ["kj", "iks"], "ijs", extents, ["C", "padded"])
+
+    run(check_thin_product, range(12), 3_000_000)

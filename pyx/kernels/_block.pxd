@@ -31,7 +31,7 @@ cdef struct Table:
     int count
 
 
-# Entries of (each input) for the terms of a sum. After each `Block.stretch` of them a kernel lets the feed run.
+# The terms of a sum: entries of (each input). A kernel pauses for the feed after each `Block.stretch`.
 cdef struct Terms:
     const int64_t *start
     const int64_t *pause  # the first
@@ -55,7 +55,7 @@ cdef struct Block:
     int input_count
     int work  # of one tile or item, for the feed
     int calls
-    int64_t stretch  # in fields of `Terms`
+    int64_t stretch  # in offsets, of which a term has one per input
     const char *conjugated  # per input
     # The loop kernel alone:
     const char *repeated  # per input: whether one element fills all lanes
@@ -71,7 +71,7 @@ cdef struct Block:
 
 
 cdef inline bint is_short_sum(int lanes, int inputs, double depth) noexcept nogil:
-    """Whether the loop kernel runs it as straight-line code. For more vectors than these, that is slower."""
+    """Whether the loop kernel runs it as straight-line code. With six vectors an item, that is 15% slower."""
     if lanes == ITEM_LANES:
         depth *= inputs
     return lanes != DEPTH_LANES and inputs <= MAX_UNROLLED_INPUTS and depth <= MAX_SHORT_SUM
@@ -113,7 +113,12 @@ ctypedef void (*blend_fn)(char *values, const char *alpha, const char *others, c
 cdef struct Tiles:
     int height  # 0 if the kind has no vectors
     int width
+    int flat_height  # a tile no higher may be MAX_TILE_WIDTH wide, for enough sums to hide their latency
     kernel_fn kernels[MAX_TILE_WIDTH]  # by width
+
+
+cdef inline int widest_tile(const Tiles *tiles, double rows) noexcept nogil:
+    return MAX_TILE_WIDTH if rows <= tiles.flat_height else tiles.width
 
 
 cdef struct Arithmetic:

@@ -14,7 +14,7 @@ cdef extern from *:
 cdef enum:
     CACHE_LINE = 64
     MAX_FED_OPERANDS = 4
-    # On Zen 3, four runs at once come up to 1.4 times as fast as one, and bursts of 50 lines half as fast.
+    # On Zen 3, four runs side by side arrive up to 1.4x as fast as one, and bursts of 50 lines half as fast.
     STREAMS = 4
     LINES_PER_PERIOD = 2 * STREAMS
 

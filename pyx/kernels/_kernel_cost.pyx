@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
 from shapetools._block cimport (
-    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Tiles, is_short_sum,
+    COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Tiles, is_short_sum, widest_tile,
 )
 from shapetools._counts cimport MAX_STREAMS, PAGE_BYTES, Counts, inner_axes
 from shapetools._feed cimport CACHE_LINE
@@ -78,7 +78,8 @@ cdef bint _has_unbroken_columns(const Nest *nest, const Strategy *strategy, cons
 cdef double _tile_cycles(const Nest *nest, const Strategy *strategy, const Counts *counts) noexcept:
     cdef const Tiles *tiles = &machine.kernels.arithmetic[nest.kind].tiles[<int>strategy.lanes]
     cdef double row_tiles = ceil(counts.entries[<int>ROW] / tiles.height)
-    cdef double column_tiles = ceil(counts.entries[<int>COLUMN] / tiles.width)
+    cdef int widest = widest_tile(tiles, counts.entries[<int>ROW])
+    cdef double column_tiles = ceil(counts.entries[<int>COLUMN] / widest)
     cdef double height = counts.entries[<int>ROW] / row_tiles
     cdef double width = counts.entries[<int>COLUMN] / column_tiles
     cdef double depth = counts.entries[<int>DEPTH], parts = 1 + is_complex(nest.kind)

@@ -18,13 +18,6 @@ from shapetools._kinds cimport (
 )
 
 
-cdef extern from *:
-    """
-    #define ST_LIKELY(condition) __builtin_expect_with_probability(condition, 1, 0.99)
-    """
-    bint likely "ST_LIKELY"(bint) nogil
-
-
 cdef void _catch_up(Feed *feed) noexcept nogil:
     while feed.credit < 0:
         release_lines(feed)

@@ -75,6 +75,7 @@ cdef struct Prices:
     double start_wait  # on top of the others, where sums run along rows that are a page long
     double stream_wait  # per doubling of the runs that the kernel crosses
     double shared_page_wait  # if several of those are on one page
+    double full_rate_streams  # a count; at twice as many, each byte costs this:
     double lost_stream_byte  # in cycles, on top of the others
     double run_wait_bytes
     double written_wait  # factor

@@ -9,7 +9,7 @@ on each of hundreds of contractions or more. So a price is roughly, not exactly,
 from shapetools._machine cimport this_machine
 
 # From AMD Zen 5, where our own prefetch mostly beats the hardware's. The small prices of tables, broken
-# columns, streams and borders are estimates.
+# columns, streams and borders are estimates, and those of short sums and of starting a stream are neutral.
 cdef Prices wide = Prices(
     multiply_add=0.45, splat_load=0.57, aligned_load=0.6, unaligned_load=0.66, partial_load=0.17,
     part_shuffle=0.34, latency=2.5, step=0.2, second_level_byte=0.035, large_panel=0.028, unpacked_panel=0.15,
@@ -23,12 +23,13 @@ cdef Prices wide = Prices(
     middle_byte=0.031, far_byte=0.1, third_level_share=0.4, third_level_doublings=2, written=0.93,
     revisit=2.3, run_bytes=90, streamed_wait=0.67, packed_wait=1.3, masked_wait=1.3, scattered_wait=0.9,
     short_rows_wait=0.19, written_rows_wait=0.39, start_wait=0, stream_wait=0.01, shared_page_wait=0.02,
-    lost_stream_byte=0.01, run_wait_bytes=70, written_wait=0.77, looked_ahead_wait=0.32, fed_wait=0.1,
-    overfed_wait=0.16, fed_start_wait=0, fed_line=2.5, fed_run=6, fed_block=48, unhidden=0.21, meeting=2300,
-    imbalance=0.068, shared_line=14, border=30, joined_byte=0.073,
+    full_rate_streams=16, lost_stream_byte=0.01, run_wait_bytes=70, written_wait=0.77, looked_ahead_wait=0.32,
+    fed_wait=0.1, overfed_wait=0.16, fed_start_wait=0, fed_line=2.5, fed_run=6, fed_block=48, unhidden=0.21,
+    meeting=2300, imbalance=0.068, shared_line=14, border=30, joined_byte=0.073,
 )
 
 # From AMD Zen 3, where the hardware's is best for a few long runs, and looking ahead costs a tile 4%.
+# `full_rate_streams` is measured, not fitted: 16 streams are a fifth slower than 8.
 cdef Prices narrow = Prices(
     multiply_add=0.54, splat_load=0.49, aligned_load=0.94, unaligned_load=1.1, partial_load=0.017,
     part_shuffle=0.7, latency=2.8, step=0.066, second_level_byte=0.04, large_panel=0.0051,
@@ -42,10 +43,10 @@ cdef Prices narrow = Prices(
     spilled_byte=0.007, near_byte=0.019, middle_byte=0.02, far_byte=0.089, third_level_share=0.43,
     third_level_doublings=1.3, written=0.53, revisit=3.7, run_bytes=29, streamed_wait=0.23, packed_wait=1.5,
     masked_wait=1.4, scattered_wait=0.46, short_rows_wait=0.28, written_rows_wait=0.6, start_wait=0.46,
-    stream_wait=0.093, shared_page_wait=0.59, lost_stream_byte=0.016, run_wait_bytes=310, written_wait=0.6,
-    looked_ahead_wait=1, fed_wait=0.031, overfed_wait=0.19, fed_start_wait=0.11, fed_line=3.3, fed_run=5.5,
-    fed_block=180, unhidden=0.51, meeting=6200, imbalance=0.091, shared_line=1.3, border=75,
-    joined_byte=0.066,
+    stream_wait=0.093, shared_page_wait=0.59, full_rate_streams=8, lost_stream_byte=0.016, run_wait_bytes=310,
+    written_wait=0.6, looked_ahead_wait=1, fed_wait=0.031, overfed_wait=0.19, fed_start_wait=0.11,
+    fed_line=3.3, fed_run=5.5, fed_block=180, unhidden=0.51, meeting=6200, imbalance=0.091, shared_line=1.3,
+    border=75, joined_byte=0.066,
 )
 
 

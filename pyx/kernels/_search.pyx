@@ -133,6 +133,8 @@ cdef void _offer_lanes(Shortlist *shortlist, const Nest *nest, Lanes lanes, int 
     cdef uint64_t pool = strategy.roles[role]
     if row_input and lanes != COLUMN_LANES and not strategy.roles[<int>ROW] | strategy.roles[<int>COLUMN]:
         return  # a tile of one is the loop kernel's work
+    if lanes == COLUMN_LANES and not pool and strategy.roles[<int>ROW]:
+        _shortlist(shortlist, nest, &strategy)  # one lane: a matrix with any strides times a vector
     for leader in range(nest.operand_count):
         strategy.lane_set = strategy.lane_axis_count = 0
         width = size_of(nest.kind)

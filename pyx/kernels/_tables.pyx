@@ -8,7 +8,7 @@ from libc.string cimport memmove, memset
 from shapetools._arena cimport Arena, allocate
 from shapetools._block cimport (
     DEPTH_LANES, GROUP, ITEM_LANES, MAX_UNROLLED_INPUTS, NO_LANES, Block, KernelTable, Table, Terms, Tiles,
-    kernel_fn,
+    kernel_fn, widest_tile,
 )
 from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport is_complex, size_of
@@ -108,7 +108,8 @@ cdef int _build_terms(Arena arena, Block *block, const Builder *builder, const i
         _put_tails_last(arena, &depth, block.input_count, vectors)
     cdef const int64_t *tails = depth.entries + (depth.count - tail_count) * block.input_count
     cdef const int64_t *end = depth.entries + depth.count * block.input_count
-    block.terms, block.tails, block.depth = Terms(depth.entries, tails, tails), Terms(tails, end, end), depth.count
+    block.terms, block.tails = Terms(depth.entries, tails, tails), Terms(tails, end, end)
+    block.depth = depth.count
     return 0
 
 
@@ -137,16 +138,17 @@ cdef int _split(Table *pieces, int *sizes, Table table, int width, int largest) 
     return 2 if covered < table.count else 1
 
 
-cdef int _entries_per_line(Table table, int field) noexcept:
-    """Of a table with two fields, judging by its first step."""
-    cdef int64_t step = llabs(table.entries[2 + field] - table.entries[field]) if table.count > 1 else 0
+cdef int _entries_per_line(const int64_t *offsets, int count) noexcept:
+    """Of a table with two fields, judging by the first step of one."""
+    cdef int64_t step = llabs(offsets[2] - offsets[0]) if count > 1 else 0
     return max(1, CACHE_LINE // max(step, 1))
 
 
 cdef void _plan_look_ahead(Block *block, int width) noexcept:
     """One prefetch per cache line, whether the rows or the sum run along the lines."""
-    block.ahead_step = _entries_per_line(Table(<int64_t *>block.terms.start, block.depth), 0)
-    block.ahead_row_step = max(1, min(_entries_per_line(block.rows, 1), block.tile_height - 1))
+    cdef int rows_per_line = _entries_per_line(block.rows.entries + 1, block.rows.count)
+    block.ahead_step = _entries_per_line(block.terms.start, block.depth)
+    block.ahead_row_step = max(1, min(rows_per_line, block.tile_height - 1))
     block.ahead_count = round_up(divide_up(block.depth, block.columns.count // width), block.ahead_step)
 
 
@@ -164,7 +166,7 @@ cdef int _build_tile_passes(Arena arena, Block **passes, Block *block, const Bui
     operands[1] = 3 - block.row_input
     _build_table(arena, &block.columns, builder, COLUMN, operands, 2, True)
     cdef int row_pieces = _split(rows, heights, block.rows, 2, tiles.height)
-    cdef int column_pieces = _split(columns, widths, block.columns, 3, tiles.width)
+    cdef int column_pieces = _split(columns, widths, block.columns, 3, widest_tile(tiles, block.rows.count))
     for row in range(row_pieces if builder.strategy.spreads else 0):
         _spread_groups(arena, &rows[row], 2, heights[row])
     passes[0] = <Block *>allocate(arena, row_pieces * column_pieces * sizeof(Block))

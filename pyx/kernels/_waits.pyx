@@ -12,7 +12,7 @@ from shapetools._nest cimport Nest, Operand, has
 from shapetools._packing cimport Reach, reach
 from shapetools._prices cimport Prices, prices
 from shapetools._small cimport values
-from shapetools._strategy cimport COLUMN, DEPTH, ITEM, ROW, Strategy, has_lanes, is_packed
+from shapetools._strategy cimport DEPTH, ITEM, ROW, Strategy, has_lanes, is_packed
 
 cdef const Machine *machine = this_machine()
 cdef const Prices *price = prices()
@@ -25,6 +25,11 @@ cdef inline bint _takes_rows_together(const Strategy *strategy) noexcept:
 cdef inline int _row_role(const Strategy *strategy) noexcept:
     """A tile's rows, or the items that the loop kernel takes in a group."""
     return ROW if strategy.tiled else ITEM
+
+
+cdef inline double _row_groups(const Strategy *strategy, const Counts *counts) noexcept:
+    cdef double rows = counts.entries[_row_role(strategy)]
+    return rows / (MAX_TILE_HEIGHT if strategy.lanes == COLUMN_LANES else GROUP)
 
 
 cdef int64_t _row_step(const Nest *nest, const Strategy *strategy, int index) noexcept:
@@ -53,8 +58,9 @@ cdef inline double _summed_run(const Nest *nest, const Strategy *strategy, const
 cdef inline bint _has_whole_rows(const Nest *nest, const Strategy *strategy, int index) noexcept:
     """Whether each of a block's dot products starts where the one before ends."""
     cdef int64_t step = _row_step(nest, strategy, index)
-    return strategy.lanes == DEPTH_LANES and step and step <= CACHE_LINE + _summed_run(
-        nest, strategy, strategy.box, index)
+    if not step or (strategy.lanes != DEPTH_LANES and strategy.lane_set):
+        return False
+    return step <= _summed_run(nest, strategy, strategy.box, index) + CACHE_LINE
 
 
 cdef bint should_spread(const Nest *nest, const Strategy *strategy) noexcept:
@@ -82,8 +88,8 @@ cdef double _long_row_wait(const Nest *nest, const Strategy *strategy, const Cou
                            int index) noexcept:
     """For starting the streams of an input whose sums run along rows of a page or more."""
     cdef double stream = _summed_run(nest, strategy, values(&nest.extents), index)
-    cdef double groups = counts.entries[_row_role(strategy)] / GROUP
-    if stream < PAGE_BYTES or strategy.lanes == COLUMN_LANES:
+    cdef double groups = _row_groups(strategy, counts)
+    if stream < PAGE_BYTES or (strategy.lanes == COLUMN_LANES and strategy.lane_set):
         return 0
     if groups > 1:  # or else the next block goes on along the same rows
         stream = _summed_run(nest, strategy, strategy.box, index)
@@ -95,7 +101,6 @@ cdef double _short_row_share(const Nest *nest, const Strategy *strategy, const C
                              int index) noexcept:
     """Of an operand's rows, those on one page with others that the kernel takes at the same time."""
     cdef double step = _row_step(nest, strategy, index)
-    cdef double group = MAX_TILE_HEIGHT if strategy.lanes == COLUMN_LANES else GROUP
     if not _is_short_row(step):
         return (
             _takes_rows_together(strategy)
@@ -103,7 +108,7 @@ cdef double _short_row_share(const Nest *nest, const Strategy *strategy, const C
             and _is_short_row(counts.lane_bytes)
         )
     if strategy.spreads:
-        step *= counts.entries[_row_role(strategy)] / group
+        step *= _row_groups(strategy, counts)
     return min(1, PAGE_BYTES / step)
 
 
@@ -147,14 +152,14 @@ cdef double _far_streams(const Nest *nest, const Strategy *strategy, int index) 
 
 
 cdef double lost_stream_cycles(const Nest *nest, const Strategy *strategy, int index) noexcept:
-    """Per byte of an input, once the inputs together have more streams than the hardware follows."""
+    """Per byte of an input, once the inputs together have more streams than the hardware keeps up with."""
     cdef double streams = 0
     cdef int other
     if not _far_streams(nest, strategy, index):
         return 0
     for other in range(nest.operand_count):
         streams += _far_streams(nest, strategy, other)
-    return price.lost_stream_byte * min(max(streams / MAX_STREAMS - 1, 0), 1)
+    return price.lost_stream_byte * min(max(streams / price.full_rate_streams - 1, 0), 1)
 
 
 cdef double fed_wait(const Nest *nest, const Strategy *strategy) noexcept:

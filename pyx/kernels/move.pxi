@@ -76,7 +76,7 @@ cdef inline void _butterflies(bits *rows, int distance, int size) noexcept nogil
 
 cdef inline void _transpose_square(const char *source, const int64_t *source_rows, int height, char *target,
                                    const int64_t *target_rows, int width, int size) noexcept nogil:
-    """The top left `height` by `width` elements of a square that is one vector wide."""
+    """The top left `height` by `width` elements of a square that is one vector wide. It reads every row."""
     cdef bits rows[16]
     cdef int at, side = VECTOR_BYTES // size
     for at in range(side):
@@ -98,7 +98,7 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
 cdef inline void _transpose_band(const char *source, const int64_t *source_rows, int height, char *target,
                                  Table target_rows, int size, Feed *feed, int64_t work) noexcept nogil:
     """Up to a square's height of source rows, over their whole length."""
-    cdef int64_t starts[16]  # a copy that no store can alias
+    cdef int64_t starts[16]  # a copy that no store can alias, filled up with its last row
     cdef const int64_t *row = target_rows.entries
     cdef int at, side = VECTOR_BYTES // size, rest = target_rows.count % side
     for at in range(side):

@@ -42,6 +42,9 @@
 #define ST_VECTOR __attribute__((vector_size(ST_VECTOR_BYTES)))
 #define ST_INLINE static inline __attribute__((always_inline))
 
+/* At the usual 90%, GCC takes a loop for short, and spills its pointers. */
+#define st_likely(condition) __builtin_expect_with_probability(condition, 1, 0.99)
+
 typedef float st_f32 ST_VECTOR;
 typedef double st_f64 ST_VECTOR;
 typedef uint8_t st_u8 ST_VECTOR;
@@ -77,6 +80,14 @@ ST_INLINE st_bits st_splat(const char *at, int size) {
 #else
     return st_load(at);
 #endif
+}
+
+/* The element at `at`, in the first lane alone. GCC would multiply two splats as scalars, and splat again. */
+#define ST_FIRST(vector, scalar) { scalar x; memcpy(&x, at, sizeof x); return (st_bits)(vector){x}; }
+ST_INLINE st_bits st_load_first(const char *at, int size) {
+    if (size == 4) ST_FIRST(st_u32, uint32_t)
+    if (size == 8) ST_FIRST(st_u64, uint64_t)
+    return st_splat(at, size);
 }
 
 /* The first `bytes` of a vector, a multiple of `size`. No other memory is touched; other lanes load as 0. */

@@ -46,7 +46,7 @@ cdef inline void _multiply_row(vector *sums, TileShape tile, int row, const Tile
 
 cdef inline void _multiply_tile(vector *sums, TileShape tile, const Block *block, const TileInputs *inputs,
                                 Terms terms, bint partial, Feed *feed) noexcept nogil:
-    """There is at least one term."""
+    """Add the products of `terms`, of which there is at least one."""
     cdef const int64_t *depth = terms.start
     cdef vector right[MAX_TILE_WIDTH]
     cdef int column
@@ -116,13 +116,13 @@ cdef inline void _write_tile(vector *sums, TileShape tile, char *output, const i
 
 cdef inline void _write_partial_tile(vector *sums, TileShape tile, char *output, const int64_t *rows,
                                      const int64_t *columns, const int *counts) noexcept nogil:
-    """Where a partial store takes branches, a tile of equal vectors gets code for their very length."""
+    """A partial store may take several branches. Vectors of one length get code for it, which has none."""
     cdef int same[MAX_TILE_WIDTH]
     cdef int column, lanes, size = element_size(sums, tile.parts == 2)
-    cdef bint is_even = STORES_IN_PIECES and size >= 4 and tile.lanes == COLUMN_LANES
+    cdef bint is_uniform = STORES_IN_PIECES and size >= 4 and tile.lanes == COLUMN_LANES
     for column in range(tile.width):
-        is_even &= counts[column] == counts[0]
-    if not is_even:
+        is_uniform &= counts[column] == counts[0]
+    if not is_uniform:
         _write_tile(sums, tile, output, rows, columns, counts, True, False)
         return
     for lanes in range(1, VECTOR_BYTES // size):
@@ -233,6 +233,10 @@ cdef inline TileShape _largest_tile(vectored *_, int parts, int lanes) noexcept 
     return TileShape(parts, lanes, side, side)
 
 
+cdef inline int _flat_height(TileShape tile) noexcept nogil:
+    return 2 // tile.parts if tile.lanes == COLUMN_LANES else 0
+
+
 cdef inline void _run_at_height(vectored *vector_, TileShape tile, int height, const Block *block,
                                 char **data, bint accumulate, Feed *feed) noexcept nogil:
     if height <= tile.height and height == block.tile_height:
@@ -243,14 +247,15 @@ cdef inline void _run_at_height(vectored *vector_, TileShape tile, int height, c
 cdef void _tile_kernel(const Block *block, char **data, bint accumulate, Feed *feed, vectored *vector_,
                        parts_t *_parts, lanes_t *_lanes, width_t *_width) noexcept nogil:
     cdef TileShape tile = _largest_tile(vector_, sizeof(parts_t), sizeof(lanes_t) - 1)
-    if <int>sizeof(width_t) <= tile.width:
-        tile.width = sizeof(width_t)
-        _run_at_height(vector_, tile, 1, block, data, accumulate, feed)
-        _run_at_height(vector_, tile, 2, block, data, accumulate, feed)
-        _run_at_height(vector_, tile, 3, block, data, accumulate, feed)
-        _run_at_height(vector_, tile, 4, block, data, accumulate, feed)
-        _run_at_height(vector_, tile, 5, block, data, accumulate, feed)
-        _run_at_height(vector_, tile, 6, block, data, accumulate, feed)
+    if <int>sizeof(width_t) > tile.width:
+        tile.height = _flat_height(tile)
+    tile.width = sizeof(width_t)
+    _run_at_height(vector_, tile, 1, block, data, accumulate, feed)
+    _run_at_height(vector_, tile, 2, block, data, accumulate, feed)
+    _run_at_height(vector_, tile, 3, block, data, accumulate, feed)
+    _run_at_height(vector_, tile, 4, block, data, accumulate, feed)
+    _run_at_height(vector_, tile, 5, block, data, accumulate, feed)
+    _run_at_height(vector_, tile, 6, block, data, accumulate, feed)
 
 
 cdef inline void _offer_tile(Tiles *tiles, vectored *_vector, parts_t *_parts, lanes_t *_lanes,
@@ -265,7 +270,7 @@ cdef inline void offer_tiles(Arithmetic *arithmetic, vectored *vector_, parts_t 
                              lanes_t *lanes) noexcept nogil:
     cdef TileShape largest = _largest_tile(vector_, sizeof(parts_t), sizeof(lanes_t) - 1)
     cdef Tiles *tiles = &arithmetic.tiles[largest.lanes]
-    tiles.height, tiles.width = largest.height, largest.width
+    tiles.height, tiles.width, tiles.flat_height = largest.height, largest.width, _flat_height(largest)
     _offer_tile(tiles, vector_, parts, lanes, <One *>NULL)
     _offer_tile(tiles, vector_, parts, lanes, <Two *>NULL)
     _offer_tile(tiles, vector_, parts, lanes, <Three *>NULL)

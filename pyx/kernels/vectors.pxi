@@ -19,12 +19,14 @@ cdef extern from "simd.h" nogil:
     ctypedef unsigned int ints "st_u32"
     ctypedef unsigned long long longs "st_u64"
 
+    bint likely "st_likely"(bint)
     bits zero_bits "st_zero"()
     bits nonzero_bytes "st_nonzero_bytes"(bits)
     bits low_bits "st_low_bits"(bits)
     bits load_bits "st_load"(const char *at)
     bits load_some_bits "st_load_part"(const char *at, int count, int size)
     bits splat_bits "st_splat"(const char *at, int size)
+    bits first_bits "st_load_first"(const char *at, int size)
     void store_bits "st_store"(char *at, bits)
     void store_some_bits "st_store_part"(char *at, bits, int count, int size)
     bits evens "st_evens"(bits, bits, int size)
@@ -119,6 +121,14 @@ cdef inline void splat(vector *value, const char *at, bint complex_) noexcept no
         from_bits(value, splat_bits(at, element_size(value, complex_)))
 
 
+cdef inline void load_element(vector *value, const char *at, bint complex_) noexcept nogil:
+    """Into the first lane, and perhaps others."""
+    if vector in unvectored:
+        splat(value, at, complex_)
+    else:
+        from_bits(value, first_bits(at, element_size(value, complex_)))
+
+
 cdef inline void add(vector *total, vector term) noexcept nogil:
     if vector is bools:
         total[0] = <vector>(total[0] | term)
@@ -203,7 +213,7 @@ cdef inline void write_element(char *at, vector value, bint complex_, bint accum
     """Store the first lane, or add it to what is there."""
     cdef vector old
     if accumulate:
-        splat(&old, at, complex_)
+        load_element(&old, at, complex_)
         add(&value, old)
     if vector is bools:
         value = <vector>low_bits(<bits>value)
