@@ -178,7 +178,7 @@ cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept
     cdef const Footprint *footprint
     cdef Feed *feed = bench.feed
     cdef char **data = call.data
-    cdef int64_t periods = 0, work = shape.work
+    cdef int64_t periods = 0, work = shape.feed.work
     cdef int at
     stop_feed(feed)
     if kept == job.kept_blocks:
@@ -192,7 +192,7 @@ cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept
     feed.operand_count = 0
     for at in range(MAX_FED_OPERANDS):
         if job.fed >> at & 1 and bench.next_block[at] != bench.block[at]:
-            footprint = &job.shapes[next_edge].footprints[at]
+            footprint = &job.shapes[next_edge].feed.footprints[at]
             feed.corners[feed.operand_count] = bench.next_block[at]
             feed.footprints[feed.operand_count] = footprint
             feed.operand_count += 1

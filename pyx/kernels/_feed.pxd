@@ -16,7 +16,6 @@ cdef enum:
     MAX_FED_OPERANDS = 4
     # On Zen 3, four runs side by side arrive up to 1.4x as fast as one, and bursts of 50 lines half as fast.
     STREAMS = 4
-    LINES_PER_PERIOD = 2 * STREAMS
 
 
 # The memory of one operand's block: runs of equal length, in groups of STREAMS that lie far apart.
@@ -24,7 +23,7 @@ cdef struct Footprint:
     const int64_t *starts
     const int64_t *end
     int64_t run_bytes
-    int64_t periods
+    int64_t periods  # that it takes to release them all
 
 
 cdef struct Feed:
@@ -57,6 +56,7 @@ cdef inline void begin_operand(Feed *feed) noexcept nogil:
 
 
 cdef inline void release_lines(Feed *feed) noexcept nogil:
+    """Two of each stream."""
     cdef const char *first = feed.corner + min(feed.offset, feed.last_byte)
     cdef const char *second = feed.corner + min(feed.offset + CACHE_LINE, feed.last_byte)
     cdef int stream

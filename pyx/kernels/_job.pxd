@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from shapetools._arena cimport Arena
 from shapetools._blas cimport MatrixProduct
 from shapetools._block cimport Block, Lanes, Move, blend_fn, cast_fn
-from shapetools._feed cimport Footprint
+from shapetools._feed_plan cimport FeedPlan
 from shapetools._nest cimport Nest
 from shapetools._strategy cimport Strategy
 
@@ -46,8 +46,7 @@ cdef struct BlockShape:
     int pass_count  # tiles of two heights and two widths make up to four passes
     Block *passes
     Transfer *transfers  # per stage
-    Footprint *footprints  # per operand, for those that are fed
-    int64_t work  # that the kernels report to the feed
+    FeedPlan feed
 
 
 cdef struct Job:

@@ -5,14 +5,15 @@ from libc.string cimport memcpy, memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._blas cimport plan_matrix_product
-from shapetools._block cimport COLUMN_LANES, GROUP, ITEM_LANES, Block, KernelTable, cast_fn
-from shapetools._feed cimport CACHE_LINE, MAX_FED_OPERANDS, Footprint
+from shapetools._block cimport COLUMN_LANES, ITEM_LANES, Block, KernelTable, cast_fn
+from shapetools._feed cimport CACHE_LINE
+from shapetools._feed_plan cimport plan_feed
 from shapetools._kinds cimport is_complex, is_inexact, same_bits, size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport (
     MAX_AXES, SCALE, WRITE, Nest, Operand, divide_up, has, innermost_axis, only, round_up,
 )
-from shapetools._packing cimport Packing, build_footprint, build_move, describe_packing
+from shapetools._packing cimport Packing, build_move, describe_packing
 from shapetools._small cimport values
 from shapetools._strategy cimport CASCADE_RUN, Strategy, has_lanes, is_packed
 from shapetools._tables cimport build_passes
@@ -99,30 +100,6 @@ cdef int _build_stages(Arena arena, Job *job, const Nest *nest, const Strategy *
     return 0
 
 
-cdef void _add_pauses(Block *block, int64_t period) noexcept:
-    """Make a kernel pause in a long sum about once in each period of the feed."""
-    cdef int64_t work = block.work * (1 if block.row_input else GROUP)
-    block.stretch = min(max(period * block.depth // work, 2), block.depth) * block.input_count
-    block.terms.pause = min(block.terms.start + block.stretch, block.terms.end)
-    block.tails.pause = min(block.tails.start + block.stretch, block.tails.end)
-
-
-cdef int _plan_feed(Arena arena, BlockShape *shape, const Nest *nest, int fed, const int64_t *box) except -1:
-    cdef int64_t periods = 0
-    cdef int at
-    shape.footprints = <Footprint *>allocate(arena, MAX_FED_OPERANDS * sizeof(Footprint))
-    for at in range(MAX_FED_OPERANDS):
-        if has(fed, at):
-            build_footprint(arena, &shape.footprints[at], &nest.operands[at], box)
-            periods += shape.footprints[at].periods
-    shape.work = 0
-    for at in range(shape.pass_count):
-        shape.work += <int64_t>shape.passes[at].calls * shape.passes[at].work
-    for at in range(shape.pass_count):
-        _add_pauses(&shape.passes[at], shape.work // periods)
-    return 0
-
-
 cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest, const Strategy *strategy,
                       const int64_t *box, int64_t *strides) except -1:
     cdef Packing packing
@@ -145,7 +122,9 @@ cdef int _build_shape(Arena arena, Job *job, BlockShape *shape, const Nest *nest
         for axis in range(rank):
             strides[index * rank + axis] = packing.strides[axis] * job.working_size
     shape.pass_count = build_passes(arena, &shape.passes, nest, strategy, box, strides, strip_gap)
-    return _plan_feed(arena, shape, nest, job.fed, box) if job.fed else 0
+    if job.fed:
+        plan_feed(arena, &shape.feed, shape.passes, shape.pass_count, nest, job.fed, box)
+    return 0
 
 
 cdef int _build_shapes(Arena arena, Job *job, const Nest *nest, const Strategy *strategy,

@@ -2,7 +2,6 @@ from libc.stdint cimport int64_t, uint64_t
 
 from shapetools._arena cimport Arena
 from shapetools._block cimport Move, Table, move_fn
-from shapetools._feed cimport Footprint
 from shapetools._nest cimport MAX_AXES, Nest, Operand
 from shapetools._strategy cimport Strategy
 
@@ -43,8 +42,6 @@ cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *s
                            int operand) noexcept
 cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1
 cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept
-cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand,
-                         const int64_t *box) except -1
 cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
 cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept
 cdef void skip_gaps(Table table, int width, int64_t strip_entries, int64_t gap) noexcept

@@ -14,7 +14,7 @@ from libc.string cimport memset
 
 from shapetools._arena cimport Arena, allocate
 from shapetools._block cimport KernelTable, Move, Table
-from shapetools._feed cimport CACHE_LINE, STREAMS, Footprint
+from shapetools._feed cimport CACHE_LINE
 from shapetools._kinds cimport size_of
 from shapetools._machine cimport this_machine
 from shapetools._nest cimport Nest, Operand, divide_up, has, only, round_up
@@ -267,32 +267,3 @@ cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noex
                 span.gaps |= stride
                 span.least_gap = span.least_gap or stride
     return span
-
-
-cdef int _group_runs(Arena arena, Footprint *footprint, Table runs, int64_t run_bytes) except -1:
-    """Deal the runs out to the feed's streams, in pieces if they are few. The last may be asked for twice."""
-    cdef int64_t pieces = STREAMS if runs.count % STREAMS and runs.count < 4 * STREAMS else 1
-    cdef int64_t at, piece, groups = divide_up(runs.count * pieces, STREAMS)
-    cdef int64_t piece_bytes = divide_up(run_bytes, pieces)
-    cdef int64_t *starts = <int64_t *>allocate(arena, groups * STREAMS * sizeof(int64_t))
-    for at in range(groups * STREAMS):
-        piece = min(at % STREAMS * groups + at // STREAMS, runs.count * pieces - 1)
-        starts[at] = runs.entries[piece // pieces] + piece % pieces * piece_bytes
-    cdef int64_t periods = groups * divide_up(piece_bytes + CACHE_LINE - 1, 2 * CACHE_LINE)
-    footprint[0] = Footprint(starts, starts + groups * STREAMS, piece_bytes, periods)
-    return 0
-
-
-cdef int build_footprint(Arena arena, Footprint *footprint, const Operand *operand,
-                         const int64_t *box) except -1:
-    cdef Reach span = reach(operand, box, operand.axes)
-    cdef const int64_t *strides = values(&operand.strides)
-    cdef Table starts
-    cdef int64_t axis
-    start_table(arena, &starts, <int64_t>span.runs, 1)
-    for axis in values(&operand.order)[:operand.order.ndim]:
-        if has(span.between_runs, axis):
-            extend_table(&starts, 1, box[axis], &strides[axis])
-        else:
-            starts.entries[0] += min(strides[axis], 0) * (box[axis] - 1)
-    return _group_runs(arena, footprint, starts, <int64_t>span.run_bytes)

@@ -208,6 +208,9 @@ cdef inline void _run_tiles(vector *_, TileShape tile, const Block *original, ch
                 inputs.rows[at] = first + rows[2 * at + 1]
             columns = block.columns.entries
             while columns < block.columns.entries + 3 * block.columns.count:
+                # A large tile finds its rows anew, or GCC spills them into the vector unit, which is busy.
+                for at in range(tile.height if tile.height + tile.width > 8 else 0):
+                    inputs.rows[at] = first + rows[2 * at + 1]
                 for at in range(tile.width):
                     inputs.columns[at] = second + columns[3 * at + 1]
                     if tile.lanes == COLUMN_LANES:
