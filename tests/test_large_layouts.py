@@ -30,28 +30,25 @@ def test_products_with_many_columns(first_seed):
     run(check_wide_product, range(first_seed, first_seed + 100), None)
 
 
-@pytest.mark.parametrize("subscripts", ["ik->i", "ik,ik->i", "ik,k->i", "ik,kj->ij", "ij,kj->ik"])
-def test_many_short_rows(subscripts):
+def check_many_rows(subscripts, lengths, layouts):
     inputs, output = subscripts.split("->")
 
-    def check_short_rows(rng, elements):
-        extents = {"k": int(rng.integers(32, 200)), "j": int(rng.integers(2, 7))}
+    def check_rows(rng, elements):
+        extents = {"k": int(rng.integers(*lengths)), "j": int(rng.integers(2, 7))}
         extents["i"] = elements // extents["k"]
-        check(rng, inputs.split(","), output, extents, ["C", "padded", "reversed"])
+        check(rng, inputs.split(","), output, extents, layouts)
 
-    run(check_short_rows, range(12), 600_000)
+    run(check_rows, range(12), 600_000)
+
+
+@pytest.mark.parametrize("subscripts", ["ik->i", "ik,ik->i", "ik,k->i", "ik,kj->ij", "ij,kj->ik"])
+def test_many_short_rows(subscripts):
+    check_many_rows(subscripts, (32, 200), ["C", "padded", "reversed"])
 
 
 @pytest.mark.parametrize("subscripts", ["ik->i", "ik,ik->i", "ik,k->i", "ki,k->i", "ik,jk->ij"])
 def test_long_rows(subscripts):
-    inputs, output = subscripts.split("->")
-
-    def check_long_rows(rng, elements):
-        extents = {"k": int(rng.integers(600, 10_000)), "j": int(rng.integers(2, 7))}
-        extents["i"] = elements // extents["k"]
-        check(rng, inputs.split(","), output, extents, LAYOUTS)
-
-    run(check_long_rows, range(12), 600_000)
+    check_many_rows(subscripts, (600, 10_000), LAYOUTS)
 
 
 def test_thin_products_from_memory():

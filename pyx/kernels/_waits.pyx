@@ -87,10 +87,12 @@ cdef inline double _start_share(double stream_bytes) noexcept:
 cdef double _long_row_wait(const Nest *nest, const Strategy *strategy, const Counts *counts,
                            int index) noexcept:
     """For starting the streams of an input whose sums run along rows of a page or more."""
-    cdef double stream = _summed_run(nest, strategy, values(&nest.extents), index)
-    cdef double groups = _row_groups(strategy, counts)
-    if stream < PAGE_BYTES or (strategy.lanes == COLUMN_LANES and strategy.lane_set):
+    if strategy.lanes == COLUMN_LANES and strategy.lane_set:
         return 0
+    cdef double stream = _summed_run(nest, strategy, values(&nest.extents), index)
+    if stream < PAGE_BYTES:
+        return 0
+    cdef double groups = _row_groups(strategy, counts)
     if groups > 1:  # or else the next block goes on along the same rows
         stream = _summed_run(nest, strategy, strategy.box, index)
         stream *= groups if strategy.spreads and _has_whole_rows(nest, strategy, index) else 1
