@@ -1,8 +1,9 @@
-"""Build each `pyx/<layer>/_name.pyx` as the private module `shapetools._name`."""
+"""Build each `pyx/<layer>/<name>.pyx` as the module `shapetools._<layer>.<name>`."""
 
 import copy
 import os
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -53,17 +54,17 @@ def compiler_is_clang() -> bool:
 def link_declarations() -> None:
     """Cython looks for a module's pxd by its dotted name, not beside its source: show it ours there."""
     package = GENERATED / "shapetools"
-    package.mkdir(parents=True, exist_ok=True)
-    for stale in package.glob("*.pxd"):
-        stale.unlink()
-    for declarations in [*SOURCES.glob("*/*.pxd"), Path("shapetools/__init__.pxd")]:
-        (package / declarations.name).symlink_to(declarations.resolve())
+    shutil.rmtree(package, ignore_errors=True)
+    package.mkdir(parents=True)
+    (package / "__init__.pxd").symlink_to(Path("shapetools/__init__.pxd").resolve())
+    for layer in SOURCES.iterdir():
+        (package / f"_{layer.name}").symlink_to(layer.resolve())
 
 
 def extension(source: Path) -> Extension:
     headers = [*SOURCES.glob("*/*.h"), *Path("shapetools/include").glob("*.h")]
     return Extension(
-        f"shapetools.{source.stem}",
+        f"shapetools._{source.parent.name}.{source.stem}",
         [str(source)],
         include_dirs=[*sorted({str(header.parent) for header in headers}), numpy.get_include()],
         define_macros=[
@@ -80,13 +81,13 @@ def per_instruction_set(kernels: Extension) -> list[Extension]:
     unrolling = CLANG_UNROLLING if compiler_is_clang() else GCC_UNROLLING
     copies = []
     for name, flags in INSTRUCTION_SETS.items():
-        wrapper = translated.with_stem(f"_kernels_{name}")
+        wrapper = translated.with_stem(f"kernels_{name}")
         if not wrapper.exists():
             wrapper.write_text(
-                f'#define PyInit__kernels PyInit_{wrapper.stem}\n#include "{translated.name}"\n'
+                f'#define PyInit_kernels PyInit_{wrapper.stem}\n#include "{translated.name}"\n'
             )
         module = copy.copy(kernels)
-        module.name, module.sources = f"shapetools.{wrapper.stem}", [str(wrapper)]
+        module.name, module.sources = f"shapetools._kernels.{wrapper.stem}", [str(wrapper)]
         module.depends = [*kernels.depends, str(translated)]
         module.extra_compile_args = FLAGS + KERNEL_FLAGS + unrolling + flags
         copies.append(module)
@@ -102,7 +103,7 @@ def extensions() -> list[Extension]:
         compiler_directives=DIRECTIVES,
         nthreads=JOBS,
     )
-    [kernels] = [module for module in modules if module.name == "shapetools._kernels"]
+    [kernels] = [module for module in modules if module.name == "shapetools._kernels.kernels"]
     modules.remove(kernels)
     return per_instruction_set(kernels) + modules  # the slowest first
 

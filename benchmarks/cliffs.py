@@ -9,7 +9,8 @@ import shapetools as st
 from benchmarks.cases import Case
 from benchmarks.random_cases import random_case
 from benchmarks.timing import seconds
-from shapetools import _cache, _search
+from shapetools._contraction import search
+from shapetools._einsum import cache
 
 CLIFF = 1.5
 RIVALS = 8
@@ -17,12 +18,12 @@ CHOSEN = -1
 
 
 def plan_at_rank(case: Case, arrays: list[np.ndarray], rank: int) -> st.Plan:
-    _cache.clear_cache()
-    _search.force_rank(rank)
+    cache.clear_cache()
+    search.force_rank(rank)
     try:
         return st.einsum_plan(case.subscripts, *arrays)
     finally:
-        _search.force_rank(CHOSEN)
+        search.force_rank(CHOSEN)
 
 
 def regret(case: Case) -> float:

@@ -1,19 +1,21 @@
 """A fast CPU einsum with gradients, a small shape tuple, and shape inference."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
 from shapetools._config import show_config
-from shapetools._einsum import einsum, tensordot
+from shapetools._einsum.functions import einsum, tensordot
+from shapetools._einsum.gradients import Pullback, einsum_backward, einsum_vjp
+from shapetools._einsum.numpy_like import einsum_path, transpose
+from shapetools._einsum.plan import Plan, einsum_plan
 from shapetools._errors import ShapeError
-from shapetools._gradients import Pullback, einsum_backward, einsum_vjp
 from shapetools._include import get_include
-from shapetools._numpy_like import einsum_path, transpose
-from shapetools._plan import Plan, einsum_plan
-from shapetools._pool import get_num_threads, set_num_threads
-from shapetools._shape import Shape
+from shapetools._runtime.pool import get_num_threads, set_num_threads
+from shapetools._shape.shape import Shape
+from shapetools._stored_names import alias_moved_modules, name_publicly
 from shapetools._version import __version__
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ else:
         import shapetools._symbolic as symbolic
 
         globals().update({public: getattr(symbolic, public) for public in symbolic.__all__})
+        name_publicly(getattr(symbolic, public) for public in symbolic.__all__)
         globals().pop("__getattr__", None)  # while it exists, every look-up on the module is slower
         return globals()[name]
 
@@ -93,3 +96,6 @@ __all__ = [
     "tensordot",
     "transpose",
 ]
+
+name_publicly(map(globals().get, __all__))
+alias_moved_modules(sys.modules[__name__])

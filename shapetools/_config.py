@@ -4,15 +4,15 @@ import platform
 
 import numpy as np
 
-from shapetools import _machine
-from shapetools._pool import get_num_threads
+from shapetools._kernels import machine
+from shapetools._runtime.pool import get_num_threads
 from shapetools._version import __version__
 
 
 def show_config() -> None:
     """Print the versions, the instruction set, the threads and the cache sizes in use."""
-    caches = ", ".join(f"L{level} {size // 1024} KiB" for level, size in enumerate(_machine.cache_sizes, 1))
+    caches = ", ".join(f"L{level} {size // 1024} KiB" for level, size in enumerate(machine.cache_sizes, 1))
     print(f"shapetools {__version__}, NumPy {np.__version__}, Python {platform.python_version()}")
-    print(f"instruction set: {_machine.isa} (this CPU runs {', '.join(_machine.available_isas)})")
+    print(f"instruction set: {machine.isa} (this CPU runs {', '.join(machine.available_isas)})")
     print(f"threads: {get_num_threads()}")
     print(f"caches: {caches}")

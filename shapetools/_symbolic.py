@@ -2,6 +2,7 @@
 
 from shapetools._bound.array import BoundArray, bind
 from shapetools._inference.dim import Dim, dims
+from shapetools._inference.integer_rules import broadcast_shapes, einsum_shape
 from shapetools._inference.matching import match_shapes
 from shapetools._inference.named_rules import elementwise_shape, independent_axes
 from shapetools._inference.named_shape import NamedShape
@@ -10,7 +11,6 @@ from shapetools._inference.rules import concat_shape, matmul_shape, reduce_shape
 from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
 from shapetools._inference.size import Size
 from shapetools._inference.windows import conv_shape, pool_shape
-from shapetools._integer_rules import broadcast_shapes, einsum_shape
 
 __all__ = [
     "BoundArray",

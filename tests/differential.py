@@ -5,7 +5,8 @@ import argparse
 import numpy as np
 
 import shapetools as st
-from shapetools import _cache, _search
+from shapetools._contraction import search
+from shapetools._einsum import cache
 from tests.random_einsums import (
     COMPLEXES,
     LAYOUTS,
@@ -84,7 +85,7 @@ def run(check, seeds, iterations):
         for seed in seeds:
             rng = np.random.default_rng(seed)
             st.set_num_threads(pick(rng, [1, 2, 3, 8]))
-            _search.force_rank(int(rng.integers(24)) if seed % 2 else -1)
+            search.force_rank(int(rng.integers(24)) if seed % 2 else -1)
             try:
                 check(rng, iterations)
             except Exception as error:
@@ -92,8 +93,8 @@ def run(check, seeds, iterations):
                 raise
     finally:
         st.set_num_threads(threads)
-        _search.force_rank(-1)
-        _cache.clear_cache()
+        search.force_rank(-1)
+        cache.clear_cache()
 
 
 def main():

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import shapetools as st
-from shapetools import _cache
+from shapetools._einsum import cache
 from tests.random_einsums import assert_same, random_case, whole_numbers
 
 
@@ -86,5 +86,5 @@ def test_a_cluster_of_two_processes(rng, tmp_path):
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
         assert_array_equal(client.compute(lazy).result(), (a @ b).sum(0))
         assert list(client.run(st.get_num_threads).values()) == [1, 1]
-        assert all(client.run(_cache.cache_bytes).values())
+        assert all(client.run(cache.cache_bytes).values())
     assert da.core.einsum_lookup.dispatch(np.ndarray) is np.einsum

@@ -12,16 +12,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import shapetools as st
 from benchmarks import applications
-from shapetools import _cache
+from shapetools._einsum import cache
 from tests.processes import isolated, output_of
 from tests.random_einsums import random_case, whole_numbers
 
 
 @pytest.fixture
 def _our_kernels_run():
-    _cache.clear_cache()
+    cache.clear_cache()
     yield
-    assert _cache.cache_bytes()
+    assert cache.cache_bytes()
 
 
 on_our_kernels = pytest.mark.usefixtures("_our_kernels_run")

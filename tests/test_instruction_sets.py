@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shapetools as st
-from shapetools import _machine
+from shapetools._kernels import machine
 from tests.processes import isolated, output_of, run_python
 from tests.random_einsums import COMPLEXES, DTYPES, INTEGERS, REALS, random_array
 
-every_isa = pytest.mark.parametrize("isa", _machine.available_isas)
+every_isa = pytest.mark.parametrize("isa", machine.available_isas)
 NUMBERS = sorted(set(DTYPES))
 
 

@@ -102,7 +102,7 @@ def test_ours_may_be_patched_over_numpys():
     ],
 )
 def test_a_step_cut_short_for_ctrl_c_gives_the_same(subscripts, shapes, monkeypatch):
-    monkeypatch.setattr("shapetools._objects.LONGEST_LOOP", 3)
+    monkeypatch.setattr("shapetools._einsum.objects.LONGEST_LOOP", 3)
     rng = np.random.default_rng(0)
     arrays = [np.asarray(rng.integers(-9, 9, shape)) for shape in shapes]
     result = st.einsum(subscripts, *(array.astype(object) for array in arrays))

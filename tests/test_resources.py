@@ -13,7 +13,8 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
 import shapetools as st
-from shapetools import ShapeError, _cache
+from shapetools import ShapeError
+from shapetools._einsum import cache
 from tests.processes import isolated
 from tests.random_einsums import whole_numbers
 
@@ -109,7 +110,7 @@ def test_memory_stays_flat_over_changing_shapes(calls):
 def test_the_cache_is_bounded_in_bytes():
     for length in range(400, 500):
         st.einsum(*(entry for k in range(length) for entry in (np.eye(2), [k, k + 1])))
-    assert 8 * MIB < _cache.cache_bytes() <= 32 * MIB
+    assert 8 * MIB < cache.cache_bytes() <= 32 * MIB
 
 
 @pytest.mark.parametrize("extent", [10**5, 10**6, 2**31, 2**59])
@@ -147,7 +148,7 @@ def test_every_allocation_may_fail():
     arguments = [entry for k in range(2001) for entry in (matrix, [k, k + 1])]
     large, outcomes = ones((700, 700), np.int64), set()
     for size in range(0, 48 * MIB, MIB // 2):
-        _cache.clear_cache()
+        cache.clear_cache()
         try:
             with spare_memory(size):
                 chain, product = st.einsum(*arguments), st.einsum("ij,jk", large, large)

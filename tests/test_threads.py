@@ -11,14 +11,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shapetools as st
-from shapetools import _machine
+from shapetools._kernels import machine
 from tests.processes import isolated, output_of
 from tests.random_einsums import random_case, whole_numbers
 
 linux_only = pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
 rounds = pytest.mark.parametrize("rounds", [1, pytest.param(20, marks=pytest.mark.soak)])
 # BLAS has a lock of its own, and only the baseline uses it.
-first_and_last_isa = pytest.mark.parametrize("isa", sorted({"baseline", _machine.isa}))
+first_and_last_isa = pytest.mark.parametrize("isa", sorted({"baseline", machine.isa}))
 
 
 def threaded_product():

@@ -19,7 +19,7 @@ from shapetools._bound.labelled import (
 )
 from shapetools._errors import ShapeError
 from shapetools._inference.dim import Dim
-from shapetools._integer_rules import broadcast_shapes
+from shapetools._inference.integer_rules import broadcast_shapes
 
 Function = Callable[..., Any]
 # Python's numbers stay as they are, so that NumPy does not let them widen an array's dtype.

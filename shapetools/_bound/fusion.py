@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from shapetools._bound.labelled import WHOLE, Labelled, find_axes, positional_shape, reduced_dims, take
 from shapetools._bound.product import NUMERIC_KINDS, Node, Product, evaluate, flatten, fold
-from shapetools._einsum import einsum
+from shapetools._einsum.functions import einsum
 
 MAX_FUSED_FACTORS = 10_000  # the einsum's limit on operands
 BLOCK_ELEMENTS = 1 << 17  # a megabyte of int64, so that a block stays in cache between its steps

@@ -14,7 +14,7 @@ import numpy as np
 
 from shapetools._bound import functions
 from shapetools._bound.labelled import Labelled, join_dims, positional_shape
-from shapetools._integer_rules import broadcast_shapes
+from shapetools._inference.integer_rules import broadcast_shapes
 
 NUMERIC_KINDS = "biufc"
 PYTHON_NUMBERS = {bool, int, float, complex}

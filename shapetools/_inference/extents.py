@@ -17,7 +17,7 @@ from shapetools._inference.dim import Dim
 from shapetools._inference.evaluation import INT64_MAX, as_integer
 from shapetools._inference.shape_text import UNKNOWN, parse_symbolic
 from shapetools._inference.size import Size, from_polynomial, to_polynomial
-from shapetools._shape import Shape
+from shapetools._shape.shape import Shape
 
 Extent = int | Size | None
 ExtentLike = SupportsIndex | Size | Dim | str | None

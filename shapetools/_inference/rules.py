@@ -1,7 +1,7 @@
 """The positional rules for einsum, broadcasting, matrix products, reductions and concatenation.
 
 Each is written once, for known, unknown and symbolic extents alike. The public forms of the first two are in
-`shapetools._integer_rules`, which answers for plain integers and passes the rest to us.
+`shapetools._inference.integer_rules`, which answers for plain integers and passes the rest to us.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from shapetools._inference.extents import (
 from shapetools._inference.named_rules import reduce_named
 from shapetools._inference.named_shape import Axis, NamedShape
 from shapetools._inference.size import from_polynomial, to_polynomial
-from shapetools._subscripts import expand_subscripts, split_arguments
+from shapetools._planner.subscripts import expand_subscripts, split_arguments
 
 
 def broadcast_shapes(shapes: Iterable[ShapeLike]) -> Result:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from shapetools._errors import ShapeError
 from shapetools._inference.expression_text import UNKNOWN_SPELLINGS, ExpressionReader, clean, is_name
 from shapetools._inference.size import Size, from_polynomial
-from shapetools._shape import Shape
+from shapetools._shape.shape import Shape
 
 UNKNOWN = -1
 

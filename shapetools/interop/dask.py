@@ -12,10 +12,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from shapetools import _einsum
+from shapetools._einsum import functions
+from shapetools._einsum.explanation import Term, follow_path
 from shapetools._errors import ShapeError
-from shapetools._explanation import Term, follow_path
-from shapetools._subscripts import split_arguments
+from shapetools._planner.subscripts import split_arguments
 
 
 def _contract_blocks(terms: Sequence[Term], result: Term, summed: int, dtype: Any, *blocks: Any) -> Any:
@@ -24,7 +24,7 @@ def _contract_blocks(terms: Sequence[Term], result: Term, summed: int, dtype: An
     numbers = {label: at for at, label in enumerate(sorted({label for term in terms for label in term}))}
     sublists = [[numbers[label] for label in term] for term in [*terms, result]]
     arguments = [entry for pair in zip(blocks, sublists, strict=False) for entry in pair]
-    share = _einsum.einsum(*arguments, sublists[-1], dtype=dtype)
+    share = functions.einsum(*arguments, sublists[-1], dtype=dtype)
     return np.expand_dims(share, tuple(range(-summed, 0))).astype(dtype, copy=False)
 
 
@@ -49,7 +49,7 @@ def einsum(*arguments: Any, dtype: Any = None, casting: Any = "safe", optimize: 
         if any(map(math.isnan, array.shape)):
             raise ShapeError(f"operand {index} has unknown extents; call its compute_chunk_sizes() first")
     shapes, dtypes = [array.shape for array in arrays], [array.dtype for array in arrays]
-    explanation = _einsum.explain_einsum(text, names, shapes, dtypes, optimize, dtype, casting)
+    explanation = functions.explain_einsum(text, names, shapes, dtypes, optimize, dtype, casting)
     dtype = explanation["dtype"]
     # An axis that is broadcast is removed, so that each label has one extent for Dask to divide into blocks.
     for index, (array, term) in enumerate(zip(arrays, explanation["terms"], strict=True)):

@@ -3,13 +3,13 @@
 import threadpoolctl
 
 import shapetools
-from shapetools._machine import isa
+from shapetools._kernels.machine import isa
 
 
 class ShapetoolsController(threadpoolctl.LibController):  # type: ignore[misc]
     user_api = internal_api = "shapetools"
     # threadpoolctl knows a library by the name of a loaded file. Ours has none more distinctive than this.
-    filename_prefixes = (f"_kernels_{isa}.",)
+    filename_prefixes = (f"kernels_{isa}.",)
 
     def get_num_threads(self) -> int:
         return shapetools.get_num_threads()

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 import shapetools
-from shapetools._subscripts import split_arguments
+from shapetools._planner.subscripts import split_arguments
 
 Gradients = tuple[Tensor | None, ...]
 

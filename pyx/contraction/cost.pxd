@@ -1,0 +1,5 @@
+from shapetools._contraction.nest cimport Nest
+from shapetools._contraction.strategy cimport Strategy
+
+
+cdef double predict(const Nest *nest, Strategy *strategy, bint blocked) noexcept

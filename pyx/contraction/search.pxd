@@ -1,0 +1,6 @@
+from shapetools._contraction.nest cimport Nest
+from shapetools._contraction.strategy cimport Strategy
+
+
+cdef double estimate(const Nest *nest) noexcept
+cdef void choose_strategy(const Nest *nest, Strategy *best) noexcept

@@ -1,6 +1,0 @@
-from shapetools._nest cimport Nest
-from shapetools._strategy cimport Strategy
-
-
-cdef double estimate(const Nest *nest) noexcept
-cdef void choose_strategy(const Nest *nest, Strategy *best) noexcept

@@ -1,0 +1,1 @@
+"""The micro-kernels, packing and casts, compiled once for each instruction set."""

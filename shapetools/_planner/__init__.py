@@ -1,0 +1,1 @@
+"""From subscripts and an order of contraction to a program."""
