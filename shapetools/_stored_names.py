@@ -16,5 +16,5 @@ def alias_moved_modules(package: ModuleType) -> None:
 def name_publicly(objects: Iterable[object]) -> None:
     """Have functions report the package as their module, so that new pickles name no private one."""
     for public in objects:
-        if callable(public) and not isinstance(public, type):
+        if hasattr(public, "__code__"):
             public.__module__ = "shapetools"
