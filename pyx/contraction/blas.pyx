@@ -10,9 +10,9 @@ from libc.stdlib cimport atexit
 
 from shapetools._runtime cimport platform
 from shapetools._runtime.arena cimport Arena, allocate
-from shapetools._kernels.kinds cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, KIND_COUNT, size_of
+from shapetools._kernels.elements cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, TYPE_COUNT, size_of
 from shapetools._kernels.machine cimport this_machine
-from shapetools._contraction.nest cimport WRITE, Nest, Operand, only
+from shapetools._contraction.loops cimport WRITE, Nest, Operand, only
 from shapetools._runtime.pool cimport Watch, should_stop, threads_are_limited
 from shapetools._shape.small cimport values
 
@@ -27,7 +27,7 @@ cdef enum:
 # Multiply-adds between two looks at Ctrl-C: about a third of a second at the slowest.
 cdef double SLICE_WORK = 2e9
 
-cdef matmul_fn matmuls[KIND_COUNT]
+cdef matmul_fn matmuls[TYPE_COUNT]
 cdef platform.pthread_mutex_t turn
 
 
@@ -97,8 +97,8 @@ cdef int _find_matmuls(matmul) except -1:
     cdef int at, kind
     # Python's `types`, since not every NumPy declares the C field of that name to Cython.
     for at, signature in enumerate(matmul.types):
-        kind = np.dtype(signature[0]).num
-        if kind == FLOAT32 or kind == FLOAT64 or kind == COMPLEX64 or kind == COMPLEX128:
+        kind = {"f": FLOAT32, "d": FLOAT64, "F": COMPLEX64, "D": COMPLEX128}.get(signature[0], -1)
+        if kind >= 0:
             matmuls[kind] = <matmul_fn><void *>(<cnp.ufunc>matmul).functions[at]
     return 0
 

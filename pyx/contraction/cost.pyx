@@ -10,9 +10,9 @@ from libc.stdint cimport int64_t
 from shapetools._kernels.block cimport COLUMN_LANES, DEPTH_LANES, NO_LANES
 from shapetools._contraction.counts cimport Counts
 from shapetools._contraction.kernel_cost cimport kernel_cycles
-from shapetools._kernels.kinds cimport COMPLEX64, FLOAT32, is_inexact, size_of
+from shapetools._kernels.elements cimport COMPLEX64, FLOAT32, is_inexact, size_of
 from shapetools._kernels.machine cimport this_machine
-from shapetools._contraction.nest cimport Nest, has
+from shapetools._contraction.loops cimport Nest, has
 from shapetools._contraction.prices cimport Prices, prices
 from shapetools._shape.small cimport values
 from shapetools._contraction.strategy cimport (

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint64_t
 
 from shapetools._kernels.block cimport DEPTH_LANES, ITEM_LANES
-from shapetools._contraction.nest cimport MAX_AXES
+from shapetools._contraction.loops cimport MAX_AXES
 from shapetools._contraction.strategy cimport COLUMN, DEPTH, ROLE_COUNT, ROW, Strategy
 
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from shapetools._contraction.job cimport Job
+from shapetools._contraction.build cimport Job
 from shapetools._runtime.pool cimport Watch
 
 

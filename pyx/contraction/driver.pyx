@@ -11,7 +11,7 @@ from libc.string cimport memset
 from shapetools._contraction.blas cimport run_matrix_product
 from shapetools._kernels.block cimport run_fed_block
 from shapetools._kernels.feed cimport MAX_FED_OPERANDS, Feed, Footprint, begin_operand, stop_feed
-from shapetools._contraction.job cimport BlockShape, Conversion, Job, Loop, Stage, Transfer
+from shapetools._contraction.build cimport BlockShape, Conversion, Job, Loop, Stage, Transfer
 from shapetools._runtime.pool cimport run_tasks, share_start, should_stop
 from shapetools._contraction.strategy cimport CASCADE_RUN
 

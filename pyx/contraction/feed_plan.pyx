@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from shapetools._runtime.arena cimport Arena, allocate
 from shapetools._kernels.block cimport GROUP, Block, Table
 from shapetools._kernels.feed cimport CACHE_LINE, MAX_FED_OPERANDS, STREAMS, Footprint
-from shapetools._contraction.nest cimport Nest, Operand, divide_up, has
+from shapetools._contraction.loops cimport Nest, Operand, divide_up, has
 from shapetools._contraction.packing cimport Reach, extend_table, reach, start_table
 from shapetools._shape.small cimport values
 

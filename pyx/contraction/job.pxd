@@ -1,87 +1,63 @@
-# A nest, compiled: everything that the driver needs to run it on any pointers.
+# Estimate a nest, compile it to a job, and run that. With nest.pxd, this is the layer's door.
 
 from libc.stdint cimport int64_t
 
-from shapetools._runtime.arena cimport Arena
-from shapetools._contraction.blas cimport MatrixProduct
-from shapetools._kernels.block cimport Block, Lanes, Move, blend_fn, cast_fn
-from shapetools._contraction.feed_plan cimport FeedPlan
 from shapetools._contraction.nest cimport Nest
-from shapetools._contraction.strategy cimport Strategy
+from shapetools._kernels.block cimport Block, run_block
+from shapetools._kernels.elements cimport ElementType
+from shapetools._runtime.arena cimport Arena
+from shapetools._runtime.pool cimport Watch
 
 
-# A loop over blocks.
-cdef struct Loop:
-    int64_t count
-    int edge  # its bit in the index of `Job.shapes` if the last block is shorter, else 0
-    int64_t *steps  # per operand
+cdef enum:
+    SCRATCH_ALIGNMENT = 64
+    MAX_FUSED_INPUTS = 3  # a nest may have more, but runs several times slower for each product
+    # No more than this many partial sums are added one after another: rounding error grows with the run.
+    CASCADE_RUN = 64
 
 
-# From stored values to working ones or back: at most two casts, through the operand's `via` kind.
-cdef struct Conversion:
-    cast_fn first
-    cast_fn second
-
-
-# An operand that passes through scratch.
-cdef struct Stage:
-    int operand
-    int64_t offset  # in a worker's scratch
-    int edges  # the loops whose last block changes its packed form
-    int swap_size  # of each byte-swapped number; 0 if native
-    Conversion inward
-    Conversion outward
-
-
-cdef struct Transfer:
-    Move inward
-    Move outward
-    int64_t elements
-    int64_t work
-    bint is_verbatim
-
-
-# The tables for blocks of one size.
-cdef struct BlockShape:
-    int pass_count  # tiles of two heights and two widths make up to four passes
-    Block *passes
-    Transfer *transfers  # per stage
-    FeedPlan feed
-
-
+# A nest, compiled. It never changes, so any number of threads can run it at once, on any pointers.
 cdef struct Job:
-    MatrixProduct *blas  # if not NULL, the work is handed over and nothing else here is used
     int operand_count
-    int stage_count
-    Stage *stages
-    bint output_is_staged  # by stages[0]
-    BlockShape *shapes
-    int fed  # a bit for each operand whose next block is prefetched
-    int kept_loop_count
-    int summed_loop_count
-    Loop *loops  # the kept ones, then the summed ones, each innermost first
-    int64_t kept_blocks
-    int64_t summed_blocks
-    int parts
     int threads
-    int64_t task_count
-    bint scales
-    int cascade_levels
-    blend_fn blend
-    int64_t working_size
-    # Scratch, in bytes:
-    int64_t output_bytes  # of one packed block of the output
-    int64_t spare_offset  # of the cascade's levels, or the output's old values
-    int64_t conversion_offset  # of two buffers for values between casts
-    int64_t conversion_bytes
-    int64_t worker_bytes
-    int64_t shared_bytes
-    # For reports:
-    bint tiled
-    Lanes lanes
-    double cycles
+    int64_t scratch_bytes
+    double cycles  # predicted, from start to finish
+    const char *family  # the name of its kernel family
+    bint prefetches  # whether `run_job` makes use of `next_data`
+    bint is_one_call  # whether `run_one_call` can run it
+    # This layer's own:
+    const Block *block
+    const void *plan
 
 
-cdef Job *build_job(Arena arena, const Nest *nest, const Strategy *strategy) except NULL
-cdef const Block *sole_block(const Job *job) noexcept
-cdef str kernel_name(const Job *job)
+# What every job of one call shares.
+cdef struct Controls:
+    Watch watch
+    const char *alpha  # in the accumulator's type; NULL for 1
+    const char *beta
+
+
+# What a planner needs to know of the machine. Sizes are in bytes.
+cdef struct Hardware:
+    int64_t l1_bytes
+    int64_t l2_bytes
+    int64_t l3_bytes
+    double cycles_per_second  # of the cycles that predictions count
+
+
+cdef double estimate(const Nest *nest) except -1
+cdef const Job *compile_job(Arena arena, const Nest *nest) except NULL
+# `data` points at the output and each input. `next_data` is what the job will run on next, or NULL.
+cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, bint accumulate,
+                  Controls *controls) noexcept nogil
+
+cdef const Hardware *hardware() noexcept nogil
+cdef double byte_cycles(double reuse_distance) noexcept nogil
+cdef double multiply_add_cycles(ElementType accumulator) noexcept nogil
+cdef void cast_values(ElementType source_type, const void *source, ElementType target_type, void *target,
+                      int64_t count) noexcept nogil
+
+
+cdef inline void run_one_call(const Job *job, char **data, bint accumulate) noexcept nogil:
+    """Quicker than `run_job`, for a job that is one call of a kernel on the arrays in place."""
+    run_block(job.block, data, accumulate)

@@ -1,5 +1,5 @@
 from shapetools._contraction.counts cimport Counts
-from shapetools._contraction.nest cimport Nest
+from shapetools._contraction.loops cimport Nest
 from shapetools._contraction.strategy cimport Strategy
 
 

@@ -9,9 +9,9 @@ from shapetools._kernels.block cimport (
 )
 from shapetools._contraction.counts cimport MAX_STREAMS, PAGE_BYTES, Counts, inner_axes
 from shapetools._kernels.feed cimport CACHE_LINE
-from shapetools._kernels.kinds cimport INT64, is_complex
+from shapetools._kernels.elements cimport INT64, is_complex
 from shapetools._kernels.machine cimport Machine, this_machine
-from shapetools._contraction.nest cimport Nest, Operand, has
+from shapetools._contraction.loops cimport Nest, Operand, has
 from shapetools._contraction.packing cimport Reach, lies_in_strips, reach
 from shapetools._contraction.prices cimport Prices, prices
 from shapetools._shape.small cimport values

@@ -1,14 +1,16 @@
-# A nest of loops, the job that this layer does: output = the sum of the inputs' product.
+# A nest of loops, which is one step of a contraction: output = the sum of the inputs' product.
+#
+# This file and job.pxd are the layer's door. Start each record from its `new_` function, and then set what
+# differs from the defaults. The layer only reads a nest, and keeps no pointer into it.
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
 
-from shapetools._runtime.arena cimport Arena
-from shapetools._shape.small cimport st_shape
+from shapetools._kernels.elements cimport ElementType
 
 
 cdef enum:
-    # Every axis has an extent of at least 2, so more would never finish. A set of axes is a uint64.
-    MAX_AXES = 62
+    MAX_AXES = 64  # so that a set of axes is one word
 
 
 cdef enum Update:
@@ -17,41 +19,44 @@ cdef enum Update:
     SCALE  # output = alpha * result, plus beta * output if the caller says so
 
 
+# What "sum" and "product" mean.
+cdef enum Semiring:
+    PLUS_TIMES = 0
+    MAX_PLUS
+    MIN_PLUS
+    LOG
+
+
 cdef struct Operand:
-    st_shape strides  # in bytes. The axes along which the output has stride 0 are the summed ones.
-    int kind  # as stored
-    int via  # a kind that values pass through on their way to or from the working kind
-    bint swapped
-    bint conjugated
-    bint any_layout  # not laid out yet: predictions assume the best
-    double byte_cycles  # the cost of bringing one byte from where it lives
-    # Set by `simplify`:
-    bint converts  # whether the kernels cannot use it in place
-    double size  # in bytes
-    uint64_t axes  # those with a stride
-    st_shape order  # of those axes, smallest stride first
+    const int64_t *strides  # per axis, in bytes. The axes along which the output has stride 0 are summed
+    ElementType stored
+    ElementType via  # values pass through this type on their way to or from the accumulator's
+    bint swapped  # in byte order
+    bint conjugated  # for an input
+    bint any_layout  # not laid out yet: `estimate` assumes the best order of its axes
+    bint constant  # an input with the same values in every run
+    double reuse_distance  # the bytes that the program cycles through between two uses of it; 0 if in cache
 
 
 cdef struct Nest:
-    st_shape extents  # none is 0
+    int rank
+    const int64_t *extents  # each at least 1, with a product of at most 2**62
     int operand_count
-    Operand *operands  # the output, then the inputs
-    int kind  # the working kind
+    Operand *operands  # the output, then at least one input
+    ElementType accumulator
     Update update
-    int threads
+    Semiring semiring
+    int threads  # the most that it may use
+    double scratch_limit  # in bytes. Below what the job needs at the least, a few KiB, it takes that least
 
 
-cdef int simplify(Arena arena, Nest *nest) except -1
-cdef int first_in_memory(const Operand *operand, uint64_t axes) noexcept
-cdef int innermost_axis(const Nest *nest, uint64_t axes) noexcept
+cdef inline Operand new_operand(const int64_t *strides, ElementType stored) noexcept nogil:
+    return Operand(strides, stored, stored, False, False, False, False, 0)
 
 
-cdef inline bint has(uint64_t members, int64_t member) noexcept nogil:
-    return members >> member & 1
-
-
-cdef inline uint64_t only(int64_t member) noexcept nogil:
-    return <uint64_t>1 << member
+cdef inline Nest new_nest(int rank, const int64_t *extents, int operand_count, Operand *operands,
+                          ElementType accumulator) noexcept nogil:
+    return Nest(rank, extents, operand_count, operands, accumulator, WRITE, PLUS_TIMES, 1, INFINITY)
 
 
 cdef inline int64_t divide_up(int64_t total, int64_t part) noexcept nogil:

@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from shapetools._runtime.arena cimport Arena
 from shapetools._kernels.block cimport Move, Table, move_fn
-from shapetools._contraction.nest cimport MAX_AXES, Nest, Operand
+from shapetools._contraction.loops cimport MAX_AXES, Nest, Operand
 from shapetools._contraction.strategy cimport Strategy
 
 

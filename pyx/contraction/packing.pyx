@@ -15,9 +15,9 @@ from libc.string cimport memset
 from shapetools._runtime.arena cimport Arena, allocate
 from shapetools._kernels.block cimport KernelTable, Move, Table
 from shapetools._kernels.feed cimport CACHE_LINE
-from shapetools._kernels.kinds cimport size_of
+from shapetools._kernels.elements cimport size_of
 from shapetools._kernels.machine cimport this_machine
-from shapetools._contraction.nest cimport Nest, Operand, divide_up, has, only, round_up
+from shapetools._contraction.loops cimport Nest, Operand, divide_up, has, only, round_up
 from shapetools._contraction.prices cimport Prices, prices
 from shapetools._shape.small cimport values
 from shapetools._contraction.strategy cimport DEPTH, Strategy, depth_guide, has_lanes

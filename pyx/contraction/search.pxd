@@ -1,4 +1,4 @@
-from shapetools._contraction.nest cimport Nest
+from shapetools._contraction.loops cimport Nest
 from shapetools._contraction.strategy cimport Strategy
 
 

@@ -10,9 +10,9 @@ from libc.string cimport memcpy
 
 from shapetools._kernels.block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, NO_LANES, Lanes, Tiles
 from shapetools._contraction.cost cimport predict
-from shapetools._kernels.kinds cimport size_of
+from shapetools._kernels.elements cimport size_of
 from shapetools._kernels.machine cimport Machine, this_machine
-from shapetools._contraction.nest cimport MAX_AXES, Nest, Operand, divide_up, has, only, round_up
+from shapetools._contraction.loops cimport MAX_AXES, Nest, Operand, divide_up, has, only, round_up
 from shapetools._shape.small cimport values
 from shapetools._contraction.strategy cimport COLUMN, DEPTH, ITEM, MAX_LANE_AXES, ROW, Strategy, has_lanes
 

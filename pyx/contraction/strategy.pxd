@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from shapetools._kernels.block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_TILE_HEIGHT, Lanes
-from shapetools._contraction.nest cimport MAX_AXES, Nest, has
+from shapetools._contraction.loops cimport MAX_AXES, Nest, has
 from shapetools._shape.small cimport values
 
 

@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t
 
 from shapetools._runtime.arena cimport Arena
 from shapetools._kernels.block cimport Block
-from shapetools._contraction.nest cimport Nest
+from shapetools._contraction.loops cimport Nest
 from shapetools._contraction.strategy cimport Strategy
 
 

@@ -11,9 +11,9 @@ from shapetools._kernels.block cimport (
     kernel_fn, widest_tile,
 )
 from shapetools._kernels.feed cimport CACHE_LINE
-from shapetools._kernels.kinds cimport is_complex, size_of
+from shapetools._kernels.elements cimport is_complex, size_of
 from shapetools._kernels.machine cimport this_machine
-from shapetools._contraction.nest cimport Nest, divide_up, first_in_memory, has, only, round_up
+from shapetools._contraction.loops cimport Nest, divide_up, first_in_memory, has, only, round_up
 from shapetools._contraction.packing cimport extend_table, skip_gaps, start_table
 from shapetools._contraction.strategy cimport (
     COLUMN, DEPTH, ITEM, ROW, Role, Strategy, depth_guide, has_lanes, is_packed, lane_role,

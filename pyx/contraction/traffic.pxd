@@ -1,5 +1,5 @@
 from shapetools._contraction.counts cimport Counts
-from shapetools._contraction.nest cimport Nest
+from shapetools._contraction.loops cimport Nest
 from shapetools._contraction.strategy cimport Strategy
 
 
@@ -9,5 +9,5 @@ cdef struct Time:
     double memory
 
 
-cdef double byte_cycles(double footprint) noexcept
+cdef double byte_cycles(double footprint) noexcept nogil
 cdef Time operand_time(const Nest *nest, Strategy *strategy, const Counts *counts, double *joining) noexcept

@@ -6,9 +6,9 @@ from libc.stdlib cimport llabs
 
 from shapetools._contraction.counts cimport Counts
 from shapetools._kernels.feed cimport CACHE_LINE, MAX_FED_OPERANDS
-from shapetools._kernels.kinds cimport size_of
+from shapetools._kernels.elements cimport size_of
 from shapetools._kernels.machine cimport Machine, this_machine
-from shapetools._contraction.nest cimport Nest, Operand, innermost_axis, only
+from shapetools._contraction.loops cimport Nest, Operand, innermost_axis, only
 from shapetools._contraction.packing cimport Packing, Reach, describe_packing, reach
 from shapetools._contraction.prices cimport Prices, prices
 from shapetools._shape.small cimport values
@@ -25,7 +25,7 @@ cdef enum:
     MAX_STARTS = 2048  # of runs in a block; a longer table would push the data out of the L1 cache
 
 
-cdef double byte_cycles(double footprint) noexcept:
+cdef double byte_cycles(double footprint) noexcept nogil:
     """The cost of fetching a byte, for a job that cycles through this many."""
     if footprint <= machine.l2_bytes:
         return price.near_byte

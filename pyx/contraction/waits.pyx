@@ -8,7 +8,7 @@ from shapetools._kernels.block cimport COLUMN_LANES, DEPTH_LANES, GROUP, MAX_TIL
 from shapetools._contraction.counts cimport MAX_STREAMS, PAGE_BYTES, Counts, inner_axes
 from shapetools._kernels.feed cimport CACHE_LINE, STREAMS
 from shapetools._kernels.machine cimport Machine, this_machine
-from shapetools._contraction.nest cimport Nest, Operand, has
+from shapetools._contraction.loops cimport Nest, Operand, has
 from shapetools._contraction.packing cimport Reach, reach
 from shapetools._contraction.prices cimport Prices, prices
 from shapetools._shape.small cimport values

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
 
-from shapetools._kernels.kinds cimport is_number
+from shapetools._einsum.dtypes cimport is_number
 from shapetools._einsum.request cimport Options
 
 import numbers

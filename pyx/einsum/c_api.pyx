@@ -8,8 +8,8 @@ from libc.stdlib cimport free, malloc
 
 from shapetools cimport ST_NO_MEMORY, ST_OK, st_api_version, st_status
 from shapetools._einsum.arguments cimport items_of
-from shapetools._contraction.driver cimport Controls
-from shapetools._kernels.kinds cimport is_number
+from shapetools._contraction.job cimport Controls
+from shapetools._einsum.dtypes cimport is_number
 from shapetools._einsum.plan cimport Plan, stand_in
 from shapetools._planner.program cimport FINISHED, run_program
 from shapetools._einsum.request cimport Request

@@ -6,12 +6,12 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 
 from shapetools._einsum.arguments cimport check_writeable, items_of, overlaps_any
-from shapetools._kernels.block cimport run_block
+from shapetools._contraction.job cimport run_one_call
 from shapetools._einsum.cache cimport find_routine
 from shapetools._einsum.draft cimport resolved_order
 from shapetools._einsum.dtypes cimport store_scale
 from shapetools._einsum.explain cimport explain_path
-from shapetools._kernels.kinds cimport is_number
+from shapetools._einsum.dtypes cimport is_number
 from shapetools._einsum.request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, Request, buffer_for
 from shapetools._einsum.routine cimport CAST, RUN, VIEW, Routine, execute, new_array, new_view
 
@@ -56,8 +56,8 @@ cdef inline int _execute(Routine routine, const Request *request, PyObject *outp
         if gradients is not None:
             slots[count + 2 + index] = _data(items_of(gradients)[index])
     try:
-        if routine.program.block:
-            run_block(routine.program.block, slots, False)
+        if routine.program.sole_job:
+            run_one_call(routine.program.sole_job, slots, False)
         else:
             execute(routine, slots, alpha, beta)
     finally:

@@ -10,7 +10,8 @@ from libc.stdint cimport int64_t
 
 from shapetools._runtime.arena cimport Arena, allocate, new_list
 from shapetools._planner.graph cimport Tensor, new_argument
-from shapetools._kernels.kinds cimport kind_of, working_kind
+from shapetools._einsum.dtypes cimport kind_of
+from shapetools._kernels.elements cimport accumulator_of
 from shapetools._order.network cimport Path
 from shapetools._order.order cimport read_path
 from shapetools._einsum.request cimport PULLBACK, Request
@@ -99,7 +100,7 @@ cdef int start_graph(Draft draft, int compute_kind) except -1:
     cdef const st_shape *terms = draft.equation.terms
     cdef int index
     draft.graph.extents, draft.graph.threads = draft.equation.extents, request.options.threads
-    draft.graph.compute_kind, draft.graph.kind = compute_kind, working_kind(compute_kind)
+    draft.graph.compute_kind, draft.graph.kind = compute_kind, accumulator_of(compute_kind)
     draft.inputs = <Tensor **>allocate(draft, request.operand_count * sizeof(void *))
     for index in range(request.operand_count):
         draft.inputs[index] = array_tensor(draft, request.operands[index], index + 1, &terms[index])

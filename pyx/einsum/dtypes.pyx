@@ -2,10 +2,11 @@
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.string cimport memcpy
 
-from shapetools._kernels.kinds cimport BOOL, is_complex, is_inexact, is_number, kind_of, size_of, working_kind
-from shapetools._kernels.machine cimport this_machine
+from shapetools._kernels.elements cimport (
+    BOOL, TYPE_COUNT, ElementType, accumulator_of, element, is_complex, is_inexact,
+)
+from shapetools._contraction.job cimport cast_values
 from shapetools._einsum.request cimport ACCUMULATES, NO_TYPE, PULLBACK, Request
 
 import numbers
@@ -21,6 +22,30 @@ cdef extern from "numpy/arrayobject.h":
 cnp.import_array()
 
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")  # in the order of NumPy's enum
+
+cdef enum:
+    BUILTIN_TYPES = 24  # NumPy's own have the numbers below this
+
+cdef ElementType element_types[BUILTIN_TYPES]  # -1 for what is not a number
+
+
+cdef int _match_element_types() except -1:
+    names = [element(at).name.decode() for at in range(TYPE_COUNT)]
+    builtin = {np.dtype(name): at for at, name in reversed(list(enumerate(names))) if name in np.sctypeDict}
+    for number in range(BUILTIN_TYPES):
+        element_types[number] = builtin.get(cnp.PyArray_DescrFromType(number), -1)
+    return 0
+
+
+_match_element_types()
+
+
+cdef ElementType kind_of(int type_number) noexcept nogil:
+    return element_types[type_number] if 0 <= type_number < BUILTIN_TYPES else -1
+
+
+cdef bint is_number(int type_number) noexcept nogil:
+    return kind_of(type_number) >= 0
 
 
 cdef inline cnp.dtype _dtype(PyObject *array):
@@ -59,7 +84,7 @@ cdef int _check_buffers(const Request *request, cnp.dtype compute) except -1:
             gradient = gradient_dtype(_dtype(request.operands[index]), compute)
             buffer = _dtype(request.buffers[index])
             _check_cast(gradient, buffer, cnp.NPY_SAME_KIND_CASTING, "the gradient for out[{}]", index)
-            if is_complex(buffer.type_num) and not is_complex(gradient.type_num):
+            if buffer.kind == b"c" and gradient.kind != b"c":
                 raise TypeError(f"out[{index}] is {buffer}, but the gradient of operand {index} is real")
     return 0
 
@@ -85,7 +110,9 @@ cdef cnp.dtype compute_dtype(const Request *request):
 
 
 cdef cnp.dtype gradient_dtype(cnp.dtype operand, cnp.dtype compute):
-    return cnp.PyArray_DescrFromType(operand.type_num) if is_inexact(operand.type_num) else compute
+    if operand.kind in b"fc":
+        return cnp.PyArray_DescrFromType(operand.type_num)
+    return compute
 
 
 cdef int store_scale(char *scale, value, str name, cnp.dtype dtype) except -1:
@@ -104,8 +131,5 @@ cdef int store_scale(char *scale, value, str name, cnp.dtype dtype) except -1:
     if not fits:
         raise TypeError(f"{name}={value!r} does not fit the dtype {dtype}; ask for a wider one with dtype=")
     PyArray_Pack(dtype, &stored, value)
-    if working_kind(kind) == kind:
-        memcpy(scale, &stored, size_of(kind))
-    else:
-        this_machine().kernels.casts[kind][working_kind(kind)](&stored, scale, 1)
+    cast_values(kind, &stored, accumulator_of(kind), scale, 1)
     return 0

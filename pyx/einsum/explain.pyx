@@ -6,7 +6,7 @@ from shapetools._runtime.arena cimport new_list
 from shapetools._einsum.draft cimport Draft, new_draft, start_graph
 from shapetools._einsum.dtypes cimport compute_dtype
 from shapetools._planner.forward cimport choose_path
-from shapetools._kernels.kinds cimport kind_of
+from shapetools._einsum.dtypes cimport kind_of
 from shapetools._order.network cimport Path
 from shapetools._order.order cimport path_positions
 from shapetools._einsum.planner cimport plan_routine

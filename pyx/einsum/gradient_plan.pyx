@@ -17,7 +17,7 @@ from shapetools._einsum.forward_plan cimport add_forward_steps, deliver_last, fr
 from shapetools._planner.graph cimport (
     Graph, Step, Tensor, add_label, append_step, element_count, new_argument, zero_step,
 )
-from shapetools._kernels.kinds cimport kind_of
+from shapetools._einsum.dtypes cimport kind_of
 from shapetools._planner.layout cimport choose_layouts
 from shapetools._contraction.nest cimport ADD
 from shapetools._einsum.request cimport ACCUMULATES, Request, buffer_for

@@ -7,7 +7,7 @@ from shapetools._einsum.draft cimport Draft, start_graph
 from shapetools._einsum.dtypes cimport compute_dtype
 from shapetools._einsum.forward_plan cimport plan_forward, plan_view
 from shapetools._einsum.gradient_plan cimport plan_gradients
-from shapetools._kernels.kinds cimport is_number, kind_of
+from shapetools._einsum.dtypes cimport is_number, kind_of
 from shapetools._einsum.request cimport FORWARD, PULLBACK, Request
 from shapetools._einsum.routine cimport CAST, OBJECTS, Routine
 

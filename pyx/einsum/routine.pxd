@@ -3,7 +3,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from shapetools._runtime.arena cimport Arena
-from shapetools._kernels.kinds cimport is_number
+from shapetools._einsum.dtypes cimport is_number
 from shapetools._planner.program cimport Program
 
 

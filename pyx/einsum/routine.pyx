@@ -7,7 +7,7 @@ from cpython.ref cimport Py_INCREF
 
 from shapetools._runtime.allocator cimport restore_allocator, use_buffers
 from shapetools._runtime.arena cimport Arena
-from shapetools._contraction.driver cimport Controls
+from shapetools._contraction.job cimport Controls
 from shapetools._planner.program cimport CANCELLED, OUT_OF_MEMORY, RELEASE_CYCLES, Outcome, run_program
 
 import threading

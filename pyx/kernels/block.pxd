@@ -6,7 +6,7 @@
 from libc.stdint cimport int64_t
 
 from shapetools._kernels.feed cimport Feed
-from shapetools._kernels.kinds cimport KIND_COUNT
+from shapetools._kernels.elements cimport TYPE_COUNT
 
 
 # What runs along the lanes of a vector.
@@ -130,8 +130,8 @@ cdef struct Arithmetic:
 cdef struct KernelTable:
     int vector_bytes
     int strip_bytes  # of one row of the widest tile
-    Arithmetic arithmetic[KIND_COUNT]  # for the working kinds
+    Arithmetic arithmetic[TYPE_COUNT]  # for the working kinds
     move_fn copy_runs
     move_fn copy_elements
     move_fn transpose
-    cast_fn casts[KIND_COUNT][KIND_COUNT]
+    cast_fn casts[TYPE_COUNT][TYPE_COUNT]

@@ -10,6 +10,8 @@ cdef struct Bool:
     uint8_t byte
 cdef struct Half:
     uint16_t bits
+cdef struct Brain:
+    uint16_t bits
 cdef struct Complex64:
     float real, imag
 cdef struct Complex128:
@@ -49,6 +51,7 @@ ctypedef fused source_t:
     int64_t
     uint64_t
     Half
+    Brain
     float
     double
     long_double
@@ -67,6 +70,7 @@ ctypedef fused target_t:
     int64_t
     uint64_t
     Half
+    Brain
     float
     double
     long_double
@@ -101,6 +105,19 @@ cdef inline uint16_t _to_half(double value) noexcept nogil:
     return sign | (exponent - (1023 - 14) << 10) + (sum_word - word)
 
 
+cdef inline float _from_brain(uint16_t brain) noexcept nogil:
+    cdef uint32_t word = <uint32_t>brain << 16
+    cdef float value
+    memcpy(&value, &word, 4)
+    return value
+
+
+cdef inline uint16_t _to_brain(float value) noexcept nogil:
+    cdef uint32_t word
+    memcpy(&word, &value, 4)
+    return word >> 16 | 0x40 if value != value else (word + 0x7FFF + (word >> 16 & 1)) >> 16
+
+
 @cython.infer_types(True)
 cdef void _cast(source_t *source, target_t *target, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t at
@@ -109,6 +126,8 @@ cdef void _cast(source_t *source, target_t *target, Py_ssize_t count) noexcept n
             value = <uint8_t>(source[at].byte != 0)
         elif source_t is Half:
             value = _from_half(source[at].bits)
+        elif source_t is Brain:
+            value = _from_brain(source[at].bits)
         elif source_t in complex_t:
             value = source[at].real
         else:
@@ -116,6 +135,8 @@ cdef void _cast(source_t *source, target_t *target, Py_ssize_t count) noexcept n
 
         if target_t is Half:
             target[at].bits = _to_half(value)
+        elif target_t is Brain:
+            target[at].bits = _to_brain(<float>value)
         elif target_t is Bool:
             target[at].byte = value != 0
             if source_t in complex_t:
@@ -152,6 +173,7 @@ cdef inline void _offer_casts_from(cast_fn *casts, source_t *source) noexcept no
     _offer_cast(&casts[<int>INT64], source, <int64_t *>NULL)
     _offer_cast(&casts[<int>UINT64], source, <uint64_t *>NULL)
     _offer_cast(&casts[<int>FLOAT16], source, <Half *>NULL)
+    _offer_cast(&casts[<int>BFLOAT16], source, <Brain *>NULL)
     _offer_cast(&casts[<int>FLOAT32], source, <float *>NULL)
     _offer_cast(&casts[<int>FLOAT64], source, <double *>NULL)
     _offer_cast(&casts[<int>LONG_DOUBLE], source, <long_double *>NULL)
@@ -187,6 +209,7 @@ cdef void offer_casts(KernelTable *table) noexcept nogil:
     _offer_casts_from(table.casts[<int>INT64], <int64_t *>NULL)
     _offer_casts_from(table.casts[<int>UINT64], <uint64_t *>NULL)
     _offer_casts_from(table.casts[<int>FLOAT16], <Half *>NULL)
+    _offer_casts_from(table.casts[<int>BFLOAT16], <Brain *>NULL)
     _offer_casts_from(table.casts[<int>FLOAT32], <float *>NULL)
     _offer_casts_from(table.casts[<int>FLOAT64], <double *>NULL)
     _offer_casts_from(table.casts[<int>LONG_DOUBLE], <long_double *>NULL)

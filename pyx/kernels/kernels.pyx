@@ -12,9 +12,9 @@ from shapetools._kernels.block cimport (
     cast_fn, is_short_sum, kernel_fn,
 )
 from shapetools._kernels.feed cimport Feed, prefetch, release_lines
-from shapetools._kernels.kinds cimport (
-    BOOL, COMPLEX64, COMPLEX128, COMPLEX_LONG_DOUBLE, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64,
-    LONG_DOUBLE, UINT8, UINT16, UINT32, UINT64,
+from shapetools._kernels.elements cimport (
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, COMPLEX_LONG_DOUBLE, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32,
+    INT64, LONG_DOUBLE, UINT8, UINT16, UINT32, UINT64,
 )
 
 

@@ -3,17 +3,13 @@
 from libc.stdint cimport int64_t
 
 from shapetools._runtime.arena cimport Arena, allocate
-from shapetools._kernels.feed cimport CACHE_LINE
-from shapetools._contraction.driver cimport scratch_bytes
 from shapetools._planner.graph cimport (
     PRIVATE, SHARED, Graph, Step, Tensor, build_nest, pack_strides, tensor_bytes,
 )
-from shapetools._contraction.job cimport Job, build_job, kernel_name, sole_block
+from shapetools._contraction.job cimport SCRATCH_ALIGNMENT, Job, compile_job
 from shapetools._contraction.nest cimport Nest, round_up
 from shapetools._planner.program cimport RELEASE_CYCLES, Address, Instruction, Phase, Program
-from shapetools._contraction.search cimport choose_strategy
 from shapetools._shape.small cimport as_tuple, find, values
-from shapetools._contraction.strategy cimport Strategy
 from shapetools._planner.sweep cimport Sweep, add_sweeps, add_whole_steps
 
 
@@ -32,7 +28,7 @@ cdef struct Region:
 
 cdef int _lease(Arena arena, Region *region, const Graph *graph, Tensor *tensor) except -1:
     """Put the tensor in the first gap that holds it."""
-    cdef int64_t size = round_up(<int64_t>tensor_bytes(graph, tensor), CACHE_LINE)
+    cdef int64_t size = round_up(<int64_t>tensor_bytes(graph, tensor), SCRATCH_ALIGNMENT)
     cdef Lease **link = &region.leases
     cdef Lease *lease = <Lease *>allocate(arena, sizeof(Lease))
     tensor.offset = region.start
@@ -61,11 +57,10 @@ cdef Address _address(const Tensor *tensor, const Sweep *sweep) noexcept:
     return Address(tensor.slot, tensor.offset, stride * sweep.chunk, 0)
 
 
-cdef Job *_build(Arena lasting, Arena arena, Graph *graph, const Step *step, const Sweep *sweep,
-                 int64_t chunk) except NULL:
+cdef const Job *_build(Arena lasting, Arena arena, Graph *graph, const Step *step, const Sweep *sweep,
+                       int64_t chunk) except NULL:
     """The job for a chunk of this extent."""
     cdef Nest nest
-    cdef Strategy strategy
     cdef int64_t *extents = values(&graph.extents)
     cdef int64_t whole
     if sweep.label < 0:
@@ -78,8 +73,7 @@ cdef Job *_build(Arena lasting, Arena arena, Graph *graph, const Step *step, con
         if step.sums_in_parts:
             extents[values(&step.operands[0].labels)[0]] = sweep.parts
         extents[sweep.label], nest.threads = whole, 1
-    choose_strategy(&nest, &strategy)
-    return build_job(lasting, &nest, &strategy)
+    return compile_job(lasting, &nest)
 
 
 cdef int _build_instruction(Arena lasting, Arena arena, Instruction *instruction, Graph *graph,
@@ -87,7 +81,6 @@ cdef int _build_instruction(Arena lasting, Arena arena, Instruction *instruction
     cdef int64_t remainder = values(&graph.extents)[sweep.label] % sweep.chunk if sweep.label >= 0 else 0
     cdef int index
     instruction.job = instruction.last_job = _build(lasting, arena, graph, step, sweep, sweep.chunk)
-    instruction.block = NULL if remainder else sole_block(instruction.job)
     if remainder:
         instruction.last_job = _build(lasting, arena, graph, step, sweep, remainder)
     instruction.accumulates, instruction.sums_in_parts = step.accumulates, step.sums_in_parts
@@ -119,7 +112,7 @@ cdef int _build_phase(Arena lasting, Arena arena, Phase *phase, Graph *graph, co
     cdef int64_t pointer_bytes, job_bytes = 0
     phase[0] = Phase(instruction, sweep.step_count, sweep.threads, sweep.chunks, sweep.parts, 0, 0, 0)
     for step in sweep.steps[:sweep.step_count]:
-        pointer_bytes = round_up(2 * step.operand_count * sizeof(void *), CACHE_LINE)
+        pointer_bytes = round_up(2 * step.operand_count * sizeof(void *), SCRATCH_ALIGNMENT)
         private.start = private.end = max(private.end, pointer_bytes)
     for step in sweep.steps[:sweep.step_count]:
         if step.operands[0].slot == PRIVATE:
@@ -127,7 +120,7 @@ cdef int _build_phase(Arena lasting, Arena arena, Phase *phase, Graph *graph, co
         elif step.operands[0].slot == SHARED:
             _lease(arena, shared, graph, step.operands[0])
         _build_instruction(lasting, arena, instruction, graph, step, sweep)
-        job_bytes = max(job_bytes, scratch_bytes(instruction.job), scratch_bytes(instruction.last_job))
+        job_bytes = max(job_bytes, instruction.job.scratch_bytes, instruction.last_job.scratch_bytes)
         phase.cycles += instruction.job.cycles * sweep.chunks / sweep.threads
         for tensor in step.operands[1:step.operand_count]:
             tensor.readers -= 1
@@ -145,18 +138,18 @@ cdef int _report(list report, const Phase *phase, const Sweep *sweep) except -1:
     for at in range(sweep.step_count):
         step = sweep.steps[at]
         terms = [as_tuple(&step.operands[index].labels) for index in range(step.operand_count)]
-        report.append((terms, kernel_name(phase.instructions[at].job), sweep.label))
+        report.append((terms, phase.instructions[at].job.family.decode(), sweep.label))
     return 0
 
 
-cdef void _find_sole_block(Program *program) noexcept:
+cdef void _find_sole_job(Program *program) noexcept:
     cdef const Instruction *instruction = program.phases.instructions
     cdef int index
     for index in range(instruction.job.operand_count):
         if instruction.addresses[index].slot != index or instruction.accumulates:
             return
-    if program.cycles < RELEASE_CYCLES:
-        program.block = instruction.block
+    if program.cycles < RELEASE_CYCLES and instruction.job.is_one_call:
+        program.sole_job = instruction.job
 
 
 cdef int assemble(Arena lasting, Arena arena, Program *program, Graph *graph, int first_free, int last_free,
@@ -193,5 +186,5 @@ cdef int assemble(Arena lasting, Arena arena, Program *program, Graph *graph, in
         phase += 1
     program.shared_bytes, program.scratch_bytes = shared.end, shared.end + thread_bytes
     if graph.step_count == 1:
-        _find_sole_block(program)
+        _find_sole_job(program)
     return 0

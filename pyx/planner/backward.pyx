@@ -7,11 +7,11 @@ over every label that the input lacks. Each tensor feeds one step, so nothing ha
 from libc.stdint cimport int64_t
 
 from shapetools._runtime.arena cimport Arena
-from shapetools._kernels.feed cimport CACHE_LINE
+from shapetools._contraction.job cimport SCRATCH_ALIGNMENT
 from shapetools._planner.graph cimport (
     SHARED, Graph, Step, Tensor, append_step, new_intermediate, new_step, tensor_bytes,
 )
-from shapetools._kernels.kinds cimport is_complex
+from shapetools._kernels.elements cimport is_complex
 from shapetools._contraction.nest cimport round_up
 
 
@@ -24,7 +24,7 @@ cdef int64_t save_intermediates(const Graph *graph, int slot) except -1:
         for tensor in step.operands[1:step.operand_count]:
             if tensor.slot == SHARED and step.operand_count > 2:
                 tensor.slot, tensor.offset = slot, size
-                size += round_up(<int64_t>tensor_bytes(graph, tensor), CACHE_LINE)
+                size += round_up(<int64_t>tensor_bytes(graph, tensor), SCRATCH_ALIGNMENT)
     return size
 
 

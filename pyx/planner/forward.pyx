@@ -4,13 +4,12 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from shapetools._runtime.arena cimport Arena, allocate, new_list
-from shapetools._kernels.block cimport MAX_UNROLLED_INPUTS
+from shapetools._contraction.job cimport MAX_FUSED_INPUTS, multiply_add_cycles
 from shapetools._planner.graph cimport (
     SHARED, Graph, Step, Tensor, append_step, element_count, estimate_step, new_intermediate, new_step,
     step_labels,
 )
-from shapetools._kernels.kinds cimport is_complex, size_of
-from shapetools._kernels.machine cimport this_machine
+from shapetools._kernels.elements cimport size_of
 from shapetools._order.network cimport Network, Path
 from shapetools._order.order cimport find_path, read_path
 from shapetools._shape.small cimport find, push, st_shape, values
@@ -54,9 +53,7 @@ cdef int choose_path(Arena arena, Path *path, const Graph *graph, Tensor **input
     cdef int index
     for index in range(input_count):
         _shared_labels(arena, &tensors[index], inputs[index], uses)
-    # Two vector multiply-adds a cycle, at the 70% that middling products reach; and 16 bytes a cycle.
-    cdef double size = size_of(graph.kind)
-    cdef double product = size * (1 + is_complex(graph.kind)) / (1.4 * this_machine().kernels.vector_bytes)
+    cdef double size = size_of(graph.kind), product = multiply_add_cycles(graph.kind)
     cdef Network network = Network(input_count, tensors, output, &graph.extents, size_limit, product,
                                    size / 16)
     return find_path(arena, path, &network)
@@ -110,10 +107,10 @@ cdef bint _fuse(Arena arena, const Graph *graph, Step *step, int index) except -
     """Let the step compute its input `index` on the fly, if one pass beats two."""
     cdef Tensor *between = step.operands[index]
     cdef Step *producer = between.producer
-    cdef Tensor *inputs[MAX_UNROLLED_INPUTS]
+    cdef Tensor *inputs[MAX_FUSED_INPUTS]
     cdef st_shape labels, before
     cdef int at, count = 0
-    if between.slot != SHARED or step.operand_count + producer.operand_count - 3 > MAX_UNROLLED_INPUTS:
+    if between.slot != SHARED or step.operand_count + producer.operand_count - 3 > MAX_FUSED_INPUTS:
         return False
     for at in range(1, step.operand_count):
         if at != index:

@@ -3,13 +3,11 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from shapetools._runtime.arena cimport Arena, allocate, copy_list, new_list
-from shapetools._kernels.kinds cimport size_of
-from shapetools._kernels.machine cimport this_machine
-from shapetools._contraction.nest cimport WRITE, Nest, Operand, simplify
-from shapetools._contraction.search cimport estimate
+from shapetools._runtime.arena cimport Arena, allocate, new_list
+from shapetools._kernels.elements cimport size_of
+from shapetools._contraction.nest cimport WRITE, Nest, Operand, new_nest, new_operand
+from shapetools._contraction.job cimport estimate, hardware
 from shapetools._shape.small cimport ST_SHAPE_INLINE_RANK, find, push, st_shape, values
-from shapetools._contraction.traffic cimport byte_cycles
 
 cdef double MAX_ITERATIONS = 2.0 ** 62  # keeps a nest within MAX_AXES, and its counts within int64
 cdef double MAX_BYTES = 2.0 ** 46  # more than can be allocated; sums of such sizes still fit an int64
@@ -139,11 +137,11 @@ cdef int step_labels(Arena arena, st_shape *labels, const Step *step) except -1:
     return 0
 
 
-cdef double _byte_cycles(const Graph *graph, const Tensor *tensor) noexcept:
+cdef double _reuse_distance(const Graph *graph, const Tensor *tensor) noexcept:
     cdef double size = tensor_bytes(graph, tensor)
-    if tensor.in_cache or tensor.slot == PRIVATE or (tensor.slot < 0 and size < this_machine().l2_bytes / 2):
-        return byte_cycles(0)
-    return byte_cycles(graph.footprint + (size if tensor.slot < 0 else 0))
+    if tensor.in_cache or tensor.slot == PRIVATE or (tensor.slot < 0 and size < hardware().l2_bytes / 2):
+        return 0
+    return graph.footprint + (size if tensor.slot < 0 else 0)
 
 
 cdef int build_nest(Arena arena, Nest *nest, const Graph *graph, const Step *step) except -1:
@@ -154,22 +152,24 @@ cdef int build_nest(Arena arena, Nest *nest, const Graph *graph, const Step *ste
     step_labels(arena, &labels, step)
     if element_count(graph, &labels) > MAX_ITERATIONS:
         raise ValueError("einsum would need more than 2**62 multiplications in one step")
-    copy_list(arena, &nest.extents, &labels)
+    cdef size_t size = (step.operand_count + 1) * labels.ndim * sizeof(int64_t)
+    cdef int64_t *strides
+    cdef int64_t *extents = <int64_t *>memset(allocate(arena, size + 1), 0, size)
     for at in range(labels.ndim):
-        values(&nest.extents)[at] = values(&graph.extents)[values(&labels)[at]]
-    nest.operand_count, nest.kind, nest.update = step.operand_count, graph.kind, step.update
-    nest.threads = graph.threads
-    nest.operands = <Operand *>allocate(arena, step.operand_count * sizeof(Operand))
+        extents[at] = values(&graph.extents)[values(&labels)[at]]
+    operand = <Operand *>allocate(arena, step.operand_count * sizeof(Operand))
+    nest[0] = new_nest(labels.ndim, extents, step.operand_count, operand, graph.kind)
+    nest.update, nest.threads = step.update, graph.threads
     for index in range(step.operand_count):
         tensor, operand = step.operands[index], &nest.operands[index]
-        new_list(arena, &operand.strides, labels.ndim)
-        memset(values(&operand.strides), 0, labels.ndim * sizeof(int64_t))
+        strides = extents + (index + 1) * labels.ndim
         for at in range(tensor.labels.ndim):
-            values(&operand.strides)[find(&labels, values(&tensor.labels)[at])] = values(&tensor.strides)[at]
-        operand.kind, operand.via, operand.swapped = tensor.kind, tensor.via, tensor.swapped
+            strides[find(&labels, values(&tensor.labels)[at])] = values(&tensor.strides)[at]
+        operand[0] = new_operand(strides, tensor.kind)
+        operand.via, operand.swapped = tensor.via, tensor.swapped
         operand.conjugated, operand.any_layout = step.conjugates and index > 1, tensor.any_layout
-        operand.byte_cycles = _byte_cycles(graph, tensor)
-    return simplify(arena, nest)
+        operand.reuse_distance = _reuse_distance(graph, tensor)
+    return 0
 
 
 cdef double estimate_step(const Graph *graph, const Step *step) except -1:

@@ -2,9 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from shapetools._kernels.block cimport Block
-from shapetools._contraction.driver cimport Controls
-from shapetools._contraction.job cimport Job
+from shapetools._contraction.job cimport Controls, Job
 
 
 cdef enum:
@@ -22,7 +20,6 @@ cdef struct Address:
 cdef struct Instruction:
     const Job *job
     const Job *last_job  # for the last chunk
-    const Block *block  # if one kernel call does every chunk
     Address *addresses  # per operand
     bint accumulates
     bint sums_in_parts
@@ -46,7 +43,7 @@ cdef struct Program:
     int64_t shared_bytes
     int64_t scratch_bytes  # the shared tensors, then each thread's
     double cycles
-    const Block *block  # if one short kernel call on the slots, in their order, does everything
+    const Job *sole_job  # if one short kernel call on the slots, in their order, does everything
 
 
 cdef enum Outcome:

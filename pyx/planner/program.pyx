@@ -2,12 +2,9 @@
 
 from libc.stdint cimport int64_t
 
-from shapetools._kernels.block cimport run_block
 from shapetools._runtime.buffers cimport acquire_scratch, release_buffer
-from shapetools._contraction.driver cimport Controls, run_job
-from shapetools._kernels.feed cimport CACHE_LINE
 from shapetools._planner.graph cimport PRIVATE, SHARED
-from shapetools._contraction.job cimport Job
+from shapetools._contraction.job cimport SCRATCH_ALIGNMENT, Controls, Job, run_job, run_one_call
 from shapetools._runtime.pool cimport run_tasks, share_start, should_stop
 
 cdef enum:
@@ -50,13 +47,13 @@ cdef inline void _run_chunk(const Run *run, char *private, int64_t part, int64_t
             data[operand] = _resolve(address, run, private)
             data[operand] += chunk * address.per_chunk + part * address.per_part
         next_data = NULL
-        if job.fed and chunk + 1 < phase.chunks:
+        if job.prefetches and chunk + 1 < phase.chunks:
             next_data = data + job.operand_count
             for operand in range(job.operand_count):
                 next_data[operand] = data[operand] + instruction.addresses[operand].per_chunk
         accumulate = not is_first if instruction.sums_in_parts else instruction.accumulates
-        if instruction.block:
-            run_block(instruction.block, data, accumulate)
+        if job.is_one_call:
+            run_one_call(job, data, accumulate)
         else:
             run_job(job, data, next_data, private + phase.job_offset, accumulate, controls)
 
@@ -75,8 +72,8 @@ cdef void _run_part(void *context, int64_t part, int worker) noexcept nogil:
 
 
 cdef Outcome run_program(const Program *program, char **slots, Controls *controls) noexcept nogil:
-    cdef char stack[STACK_BYTES + CACHE_LINE]
-    cdef char *scratch = &stack[-<size_t>&stack[0] % CACHE_LINE]
+    cdef char stack[STACK_BYTES + SCRATCH_ALIGNMENT]
+    cdef char *scratch = &stack[-<size_t>&stack[0] % SCRATCH_ALIGNMENT]
     if program.scratch_bytes > STACK_BYTES:
         scratch = acquire_scratch(program.scratch_bytes)
         if not scratch:

@@ -13,11 +13,9 @@ from shapetools._planner.graph cimport (
     PRIVATE, SHARED, Graph, Step, Tensor, add_label, divert_output, estimate_step, new_intermediate,
     tensor_bytes,
 )
-from shapetools._kernels.machine cimport this_machine
+from shapetools._contraction.job cimport CASCADE_RUN, byte_cycles, hardware
 from shapetools._contraction.nest cimport ADD, divide_up, round_up
 from shapetools._shape.small cimport find, push, st_shape, values
-from shapetools._contraction.strategy cimport CASCADE_RUN
-from shapetools._contraction.traffic cimport byte_cycles
 
 cdef enum:
     MAX_STEPS = 128  # the search is quadratic in them
@@ -94,7 +92,7 @@ cdef double _try_chunk(Graph *graph, Step **steps, int count, Sweep *sweep, doub
     sweep.threads = min(threads, sweep.chunks)
     sweep.parts = min(sweep.chunks, 16 * threads if threads > 1 else 1)
     if partial_bytes:
-        if partial_bytes > this_machine().l1_bytes:
+        if partial_bytes > hardware().l1_bytes:
             sweep.parts = sweep.threads
         short_runs = round_up(divide_up(sweep.chunks, CASCADE_RUN), threads)
         sweep.parts = max(sweep.parts, min(sweep.chunks, short_runs))
@@ -104,13 +102,13 @@ cdef double _try_chunk(Graph *graph, Step **steps, int count, Sweep *sweep, doub
             if step.mark == INSIDE:
                 for tensor in step.operands[:step.operand_count]:
                     tensor.in_cache = not _has(tensor, sweep.label) and (
-                        tensor_bytes(graph, tensor) < this_machine().l2_bytes / 4)
+                        tensor_bytes(graph, tensor) < hardware().l2_bytes / 4)
         for step in steps[:count]:
             if step.mark == INSIDE:
                 step.operands[0].in_cache |= _stays_inside(step.operands[0], sweep.label)
                 chunk_cycles += estimate_step(graph, step)
                 for tensor in step.operands[:step.operand_count]:
-                    tensor.in_cache |= tensor_bytes(graph, tensor) < this_machine().l2_bytes / 2
+                    tensor.in_cache |= tensor_bytes(graph, tensor) < hardware().l2_bytes / 2
     finally:
         extent[0], graph.threads = whole, threads
         for step in steps[:count]:
@@ -153,7 +151,7 @@ cdef double _try_label(Graph *graph, Step **steps, int count, const double *whol
         elif _stays_inside(steps[at].operands[0], sweep.label):
             margin = 0
     for shrink in range(2):
-        room = this_machine().l2_bytes / (2.0 if shrink == 0 else 6.0)
+        room = hardware().l2_bytes / (2.0 if shrink == 0 else 6.0)
         chunks = round_up(<int64_t>min(ceil(reused_bytes / room), extent), graph.threads)
         trial.chunk = divide_up(extent, chunks)
         if trial.chunk > 32:

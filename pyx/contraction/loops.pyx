@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
 from shapetools._runtime.arena cimport Arena, new_list
-from shapetools._kernels.kinds cimport same_bits, size_of
+from shapetools._kernels.elements cimport same_bits, size_of
 from shapetools._shape.small cimport values
 
 
