@@ -1,5 +1,7 @@
 """`einsum` as its callers see it: calling forms, views, layouts, `out`, scaling and refusals."""
 
+import datetime
+
 import numpy as np
 import pytest
 from numpy import ones
@@ -29,7 +31,7 @@ A, B, C = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4), np.arange
         ("", 3),
         ("i,i", [1, 2], (3, 4)),
         ("i,i", range(3), memoryview(b"abc")),
-        ("ij,jk", A.view(np.matrix), np.ma.array(B)),
+        ("ij,jk", A.view(np.matrix), B.view(np.recarray)),
         (",i", np.float32(2), ones(2, "f4")),
         (",i", 2.0, ones(2, "f4")),
         (A, [0, 1], B, [1, 2]),
@@ -316,6 +318,22 @@ def test_tensordot(rng):
 def test_tensordot_refuses(axes, error):
     with pytest.raises(error):
         st.tensordot(A, B, axes)
+
+
+@pytest.mark.parametrize(
+    "elements", [["a", "b"], [datetime.timedelta(1), datetime.timedelta(2)], [(1,), (2, 3)]], ids=repr
+)
+def test_tensordot_of_objects_that_cannot_be_added_to_zero(elements):
+    array = np.empty(2, object)
+    array[:] = elements
+    assert st.tensordot(array, [2, 3], 1)[()] == elements[0] * 2 + elements[1] * 3
+
+
+@pytest.mark.parametrize("dtype", ["m8[s]", "bfloat16", "float8_e5m2"])
+def test_tensordot_of_other_dtypes(dtype):
+    pytest.importorskip("ml_dtypes")
+    a, b = np.arange(4).reshape(2, 2).astype(dtype), np.eye(2, dtype=int).astype(dtype)
+    assert_array_equal(st.tensordot(a, b, 1), np.tensordot(a, b, 1), strict=True)
 
 
 def test_tensordot_does_not_broadcast():

@@ -244,7 +244,7 @@ def test_a_long_chain_shares_its_intermediates(rng):
 def test_a_pullback_holds_only_what_it_needs():
     a = ones((64, 64))
     assert st.einsum_vjp("ij,jk", a, a)[1].nbytes == 0
-    result, pullback = st.einsum_vjp("ij,jk,kl", a, a, a)
+    result, pullback = st.einsum_vjp("ij,jk,kl", a, a, a, copy=False)
     assert pullback.nbytes == a.nbytes
     result, a = weakref.ref(result), weakref.ref(a)
     assert result() is None

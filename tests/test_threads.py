@@ -1,6 +1,8 @@
 """The pool among other threads, forks, signals and the interpreter's exit."""
 
+import ctypes.util
 import os
+import platform
 import signal
 import threading
 import time
@@ -12,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import shapetools as st
 from shapetools._kernels import machine
+from shapetools._runtime import pool
 from tests.processes import isolated, output_of
 from tests.random_einsums import random_case, whole_numbers
 
@@ -85,16 +88,16 @@ def test_many_callers_while_the_thread_count_changes(rounds):
             product()
 
     product = threaded_product()
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(call, range(200 * rounds)))
+    with ThreadPoolExecutor(8) as executor:
+        list(executor.map(call, range(200 * rounds)))
 
 
 @isolated
 def test_a_result_does_not_depend_on_which_thread_ran_what():
     st.set_num_threads(4)
     x = np.random.default_rng(0).standard_normal((500_000, 4), np.float32)
-    with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda _: st.einsum("bi,bj,bj->ij", x, x, x).tobytes(), range(60)))
+    with ThreadPoolExecutor(3) as executor:
+        results = list(executor.map(lambda _: st.einsum("bi,bj,bj->ij", x, x, x).tobytes(), range(60)))
     assert len(set(results)) == 1
 
 
@@ -189,3 +192,36 @@ def test_a_long_call_releases_the_gil():
     started.wait()
     time.sleep(0.2)  # which could not return while the other thread held the GIL
     assert threading.active_count() == 2
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not ctypes.util.find_library("m"), reason="x86's constants"
+)
+@isolated
+def test_workers_take_the_callers_rounding_mode():
+    st.set_num_threads(2)
+    x = np.full(4_000_000, 1 / 3)
+    nearest = st.einsum("i,i->i", x, x)
+    for mode in 0x400, 0x800, 0:  # down, up, to nearest
+        ctypes.CDLL(ctypes.util.find_library("m")).fesetround(mode)
+        for _ in range(5):
+            assert (st.einsum("i,i->i", x, x) == x[0] * x[0]).all()
+    assert_array_equal(nearest, x * x)
+
+
+@isolated
+def test_workers_flush_denormals_when_the_caller_does():
+    torch = pytest.importorskip("torch")
+    st.set_num_threads(2)
+    x = np.full(4_000_000, 1e-20, np.float32)
+    for flushes in False, True, False:
+        is_flushing = torch.set_flush_denormal(flushes) and flushes
+        for _ in range(3):
+            assert np.count_nonzero(st.einsum("i,i->i", x, x).view("u4")) == (0 if is_flushing else x.size)
+
+
+def test_a_limit_on_one_thread_leaves_the_others():
+    st.set_num_threads(5)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(pool.limit_this_thread, 2).result() == 0
+        assert (other.submit(st.get_num_threads).result(), st.get_num_threads()) == (2, 5)

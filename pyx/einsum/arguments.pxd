@@ -12,6 +12,7 @@ cdef extern from "Python.h":
 cdef tuple as_arrays(tuple operands)
 cdef tuple as_own_arrays(tuple operands, str function)
 cdef bint is_foreign(operand) except -1
+cdef bint any_is_masked(tuple arguments) except -1
 cdef int read_options(Options *options, dtype, order, casting) except -1
 cdef tuple read_optimize(Options *options, optimize)
 cdef int check_writeable(array, str name) except -1

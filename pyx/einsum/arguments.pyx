@@ -8,6 +8,7 @@ from shapetools._einsum.dtypes cimport is_number
 from shapetools._einsum.request cimport Options
 
 import numbers
+import sys
 
 import numpy as np
 
@@ -28,26 +29,43 @@ cdef bint is_foreign(operand) except -1:
     return getattr(type(operand), "__array_function__", NUMPY_DISPATCH) is not NUMPY_DISPATCH
 
 
+cdef bint _is_masked(operand) except -1:
+    # NumPy imports that module only when asked, and until then there are no masked arrays.
+    return "numpy.ma" in sys.modules and isinstance(operand, np.ma.MaskedArray)
+
+
+cdef bint any_is_masked(tuple arguments) except -1:
+    return any([_is_masked(argument) for argument in arguments])
+
+
 cdef tuple as_arrays(tuple operands):
-    """The operands as plain ndarrays, or None if one is foreign."""
+    """The operands as plain ndarrays, or None if one is foreign or masked."""
     if are_plain_arrays(items_of(operands), len(operands)):
         return operands
     for operand in operands:
-        if is_foreign(operand):
+        if is_foreign(operand) or _is_masked(operand):
             return None
     return tuple([asarray(operand) for operand in operands])
 
 
 cdef tuple as_own_arrays(tuple operands, str function):
-    """As `as_arrays`, for a function that NumPy has not, and so cannot hand to another library."""
-    arrays = as_arrays(operands)
-    if arrays is None:
-        foreign = [type(operand) for operand in operands if is_foreign(operand)][0]
-        raise TypeError(
-            f"{function} takes NumPy arrays, not {foreign.__module__}.{foreign.__name__}; "
-            "convert it with np.asarray if that is what you want"
-        )
-    return arrays
+    """As `as_arrays`, for a function that can neither hand its call to another library nor return a mask."""
+    if are_plain_arrays(items_of(operands), len(operands)):
+        return operands
+    for operand in operands:
+        if is_foreign(operand):
+            raise TypeError(
+                f"{function} takes NumPy arrays, not {type(operand).__module__}.{type(operand).__name__}; "
+                "convert it with np.asarray if that is what you want"
+            )
+        _refuse_masked_entries(operand, function)
+    return tuple([asarray(operand) for operand in operands])
+
+
+cdef int _refuse_masked_entries(array, str name) except -1:
+    if _is_masked(array) and np.ma.is_masked(array):
+        raise TypeError(f"{name} cannot leave masked entries out; use filled(0) if they should count as 0")
+    return 0
 
 
 cdef int read_options(Options *options, dtype, order, casting) except -1:
@@ -89,8 +107,10 @@ cdef tuple read_optimize(Options *options, optimize):
 
 
 cdef int check_writeable(array, str name) except -1:
-    if not cnp.PyArray_CheckExact(array) and (not cnp.PyArray_Check(array) or is_foreign(array)):
-        raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+    if not cnp.PyArray_CheckExact(array):
+        if not cnp.PyArray_Check(array) or is_foreign(array):
+            raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+        _refuse_masked_entries(array, name)
     if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
         raise ValueError(f"{name} is read-only")
     return 0

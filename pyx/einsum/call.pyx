@@ -80,7 +80,7 @@ cdef object run_forward(Routine routine, const Request *request, alpha, beta, cn
     cdef cnp.ndarray result
     if routine.route == VIEW:
         result = <cnp.ndarray>request.operands[0]
-        return _unwrap(new_view(routine.results, result, cnp.PyArray_ISWRITEABLE(result)))
+        return _unwrap(new_view(routine.results, result, 0, cnp.PyArray_ISWRITEABLE(result)))
     if routine.route == CAST:
         return _run_on_numbers(routine, request[0], alpha, beta)
     if routine.route != RUN:

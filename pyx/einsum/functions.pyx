@@ -6,19 +6,24 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_4BYTE_KIND, PyUnicode_FromKindAndData
 
 from shapetools._einsum.arguments cimport (
-    are_plain_arrays, as_arrays, is_foreign, items_of, read_optimize, read_options, start_request,
+    any_is_masked, are_plain_arrays, as_arrays, is_foreign, items_of, read_optimize, read_options,
+    start_request,
 )
 from shapetools._einsum.cache cimport find_routine
 from shapetools._einsum.call cimport run_forward, set_output
 from shapetools._einsum.explain cimport explain_path
 from shapetools._einsum.request cimport ACCUMULATES, HAS_ALPHA, HAS_BETA, Request
+from shapetools._einsum.dtypes cimport is_number
 from shapetools._planner.subscripts cimport MAX_RANK, split_arguments
+
+import functools
 
 import numpy as np
 from numpy import tensordot as numpy_tensordot  # bound now, since ours may be patched over it
 
 from shapetools._errors import ShapeError
 from shapetools._einsum.foreign import foreign_einsum
+from shapetools._einsum.masked import contract_masked, masked_einsum
 
 cnp.import_array()
 
@@ -43,8 +48,11 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
         text, arrays, names = split_arguments((subscripts, *operands))
     if not are_plain_arrays(items_of(arrays), len(arrays)):
         arrays = as_arrays(arrays)
-    if arrays is None or (out is not None and not cnp.PyArray_CheckExact(out) and is_foreign(out)):
+    if arrays is None or (out is not None and not cnp.PyArray_CheckExact(out) and _needs_its_own_route(out)):
         arguments = (subscripts, *operands)
+        if not _foreign_types((*arguments, out)):
+            return masked_einsum(einsum, arguments, out, alpha, beta, dtype=dtype, order=order,
+                                 casting=casting, optimize=optimize)
         return foreign_einsum(arguments, _foreign_types((*arguments, out)), out, alpha, beta, dtype=dtype,
                               order=order, casting=casting, optimize=optimize)
     start_request(&request, text, names, items_of(arrays), len(arrays))
@@ -59,6 +67,10 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
         return run_forward(find_routine(&request), &request, None, None, None)
     request.options.scaling = _scaling(alpha, beta, out)
     return run_forward(find_routine(&request), &request, alpha, beta, None)
+
+
+cdef bint _needs_its_own_route(out) except -1:
+    return is_foreign(out) or any_is_masked((out,))
 
 
 cdef set _foreign_types(tuple arguments):
@@ -127,13 +139,19 @@ cdef int _pair_axes(int *partners, axes, cnp.ndarray a, cnp.ndarray b) except -1
 def tensordot(a, b, axes=2):
     """Sum the products of `a` and `b` over pairs of axes, as `numpy.tensordot` does."""
     cdef tuple arrays = as_arrays((a, b))
-    if arrays is None:
+    if arrays is None and _foreign_types((a, b)):
         return numpy_tensordot(a, b, axes)
+    if arrays is None:
+        return contract_masked(functools.partial(tensordot, axes=axes), (a, b))
     cdef cnp.ndarray left = <cnp.ndarray>arrays[0], right = <cnp.ndarray>arrays[1]
     cdef int partners[MAX_RANK]
     cdef Py_UCS4 letters[2 * MAX_RANK + 1]
     cdef int axis
     _pair_axes(partners, axes, left, right)
+    # NumPy's dot starts a sum from its first term, not from 0, so it takes strings and intervals of time.
+    if not (is_number(cnp.PyArray_TYPE(left)) and is_number(cnp.PyArray_TYPE(right))):
+        if (left.size and right.size) or np.result_type(left, right) != object:  # its empty sum is None
+            return numpy_tensordot(left, right, axes)
     # The implicit output is the unpaired labels in order, which is a's and then b's.
     for axis in range(left.ndim):
         letters[axis] = _letter(axis)

@@ -8,7 +8,7 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-from shapetools._runtime.allocator cimport LARGE_RESULT_BYTES
+from shapetools._runtime.buffers cimport LARGE_RESULT_BYTES
 from shapetools._einsum.arguments cimport (
     as_own_arrays, check_writeable, items_of, overlaps_any, read_optimize, start_request,
 )
@@ -16,6 +16,7 @@ from shapetools._einsum.cache cimport find_routine, serves
 from shapetools._einsum.call cimport run_forward, run_gradients
 from shapetools._einsum.request cimport ACCUMULATES, BACKWARD, PULLBACK, SAVING, Request
 from shapetools._einsum.routine cimport Result, Routine, new_array
+from shapetools._einsum.snapshot cimport take_snapshot
 from shapetools._planner.subscripts cimport split_arguments
 
 import numpy as np
@@ -27,13 +28,13 @@ cnp.import_array()
 cdef class Pullback:
     """Call it with the gradient of the result, to get the gradients of the operands.
 
-    It takes `needs`, `out` and `accumulate` as `einsum_backward` does. It holds the operands by reference,
-    so they must not change before its last call.
+    It takes `needs`, `out` and `accumulate` as `einsum_backward` does.
     """
 
     cdef object text
     cdef object names
     cdef tuple operands
+    cdef tuple needs  # the most that it can give, or None for all
     cdef tuple positions
     cdef int64_t size_limit
     cdef Routine forward  # None if nothing was saved
@@ -66,6 +67,7 @@ cdef class Pullback:
         cdef bint uses_saved = self.saved is not None and serves(self.forward, &request)
         upstream = grad_out if cnp.PyArray_CheckExact(grad_out) else _as_upstream(grad_out, self.operands)
         request.output = <PyObject *>upstream
+        needs = self.needs if needs is None else _read_needs(needs, len(self.operands), self.needs)
         if needs is not None or out is not None or accumulate:
             buffers = _read_buffers(needs, out, accumulate, len(self.operands))
             request.buffers, request.options.scaling = items_of(buffers), ACCUMULATES if accumulate else 0
@@ -107,15 +109,36 @@ cdef tuple _one_per_operand(entries, str name, Py_ssize_t count):
     return tuple(entries)
 
 
+cdef tuple _read_needs(needs, Py_ssize_t count, tuple available):
+    needs = _one_per_operand(needs, "needs", count)
+    for index in range(count):
+        if needs[index] not in (False, True):
+            raise TypeError(f"needs takes one bool per operand, not {needs[index]!r}")
+        if needs[index] and available is not None and not available[index]:
+            raise ValueError(f"einsum_vjp was told that the gradient of operand {index} is not needed")
+    return needs
+
+
+cdef tuple _snapshots(tuple operands, tuple needs):
+    """A gradient depends on every operand but its own, so an operand that only its own needs is left."""
+    cdef dict earlier = {}
+    cdef list kept = list(operands)
+    cdef Py_ssize_t index, needed = len(operands) if needs is None else needs.count(True)
+    for index in range(len(operands)):
+        if needed > (needs is None or needs[index]):
+            kept[index] = take_snapshot(<cnp.ndarray>operands[index], earlier)
+        else:
+            kept[index] = (<cnp.ndarray>operands[index]).view()  # whose shape nobody else can set
+    return tuple(kept)
+
+
 cdef tuple _read_buffers(needs, out, bint accumulate, Py_ssize_t count):
     """As `Request.buffers`."""
     if accumulate and out is None:
         raise ValueError("accumulate=True adds to the buffers in out, so it needs an out")
-    needs = (True,) * count if needs is None else _one_per_operand(needs, "needs", count)
+    needs = (True,) * count if needs is None else needs
     out = (None,) * count if out is None else _one_per_operand(out, "out", count)
     for index in range(count):
-        if needs[index] not in (False, True):
-            raise TypeError(f"needs takes one bool per operand, not {needs[index]!r}")
         if needs[index] and out[index] is not None:
             check_writeable(out[index], f"out[{index}]")
     return tuple([buffer if needed else False for buffer, needed in zip(out, needs)])
@@ -139,10 +162,14 @@ cdef bint _buffers_overlap(const Request *request, bint accumulate) except -1:
     return overlap
 
 
-def einsum_vjp(subscripts, /, *operands, optimize=True):
+def einsum_vjp(subscripts, /, *operands, needs=None, copy=None, optimize=True):
     """Returns an einsum's result, and a pullback that turns the result's gradient into the operands'."""
     cdef Pullback pullback = _new_pullback(subscripts, operands, optimize, "einsum_vjp")
     cdef Request request
+    if needs is not None:
+        pullback.needs = _read_needs(needs, len(pullback.operands), None)
+    if copy is None or copy:
+        pullback.operands = _snapshots(pullback.operands, pullback.needs)
     pullback.start(&request)
     cdef Routine routine = find_routine(&request)
     cdef cnp.npy_intp size = routine.saved_bytes

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 
-from shapetools._runtime.allocator cimport LARGE_RESULT_BYTES
+from shapetools._runtime.buffers cimport LARGE_RESULT_BYTES
 from shapetools._runtime.arena cimport Arena, allocate
 from shapetools._planner.graph cimport Tensor
 from shapetools._einsum.routine cimport Result

@@ -45,5 +45,5 @@ cdef class Routine(Arena):
 
 
 cdef cnp.ndarray new_array(const Result *result)
-cdef cnp.ndarray new_view(const Result *result, cnp.ndarray base, bint writeable)
+cdef cnp.ndarray new_view(const Result *result, cnp.ndarray base, Py_ssize_t offset, bint writeable)
 cdef int execute(Routine routine, char **slots, const char *alpha, const char *beta) except -1

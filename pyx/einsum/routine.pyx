@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 
-from shapetools._runtime.allocator cimport restore_allocator, use_buffers
+from shapetools._runtime.buffers cimport restore_allocator, use_buffers
 from shapetools._runtime.arena cimport Arena
 from shapetools._contraction.job cimport Controls
 from shapetools._planner.program cimport CANCELLED, OUT_OF_MEMORY, RELEASE_CYCLES, Outcome, run_program
@@ -52,12 +52,12 @@ cdef cnp.ndarray new_array(const Result *result):
         restore_allocator(previous)
 
 
-cdef cnp.ndarray new_view(const Result *result, cnp.ndarray base, bint writeable):
+cdef cnp.ndarray new_view(const Result *result, cnp.ndarray base, Py_ssize_t offset, bint writeable):
     dtype = base.descr
     Py_INCREF(dtype)
     cdef cnp.ndarray view = <cnp.ndarray>new_from_descr(
-        &PyArray_Type, <void *>dtype, result.ndim, result.shape, result.strides, cnp.PyArray_DATA(base),
-        cnp.NPY_ARRAY_WRITEABLE if writeable else 0, NULL,
+        &PyArray_Type, <void *>dtype, result.ndim, result.shape, result.strides,
+        cnp.PyArray_BYTES(base) + offset, cnp.NPY_ARRAY_WRITEABLE if writeable else 0, NULL,
     )
     cnp.set_array_base(view, base)
     return view

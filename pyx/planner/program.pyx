@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from shapetools._runtime.buffers cimport acquire_scratch, release_buffer
+from shapetools._runtime.buffers cimport acquire_workspace, release_workspace
 from shapetools._planner.graph cimport PRIVATE, SHARED
 from shapetools._contraction.job cimport SCRATCH_ALIGNMENT, Controls, Job, run_job, run_one_call
 from shapetools._runtime.pool cimport run_tasks, share_start, should_stop
@@ -75,7 +75,7 @@ cdef Outcome run_program(const Program *program, char **slots, Controls *control
     cdef char stack[STACK_BYTES + SCRATCH_ALIGNMENT]
     cdef char *scratch = &stack[-<size_t>&stack[0] % SCRATCH_ALIGNMENT]
     if program.scratch_bytes > STACK_BYTES:
-        scratch = acquire_scratch(program.scratch_bytes)
+        scratch = acquire_workspace(program.scratch_bytes)
         if not scratch:
             return OUT_OF_MEMORY
     cdef Run run = Run(program.phases, slots, scratch, scratch + program.shared_bytes, controls)
@@ -86,5 +86,5 @@ cdef Outcome run_program(const Program *program, char **slots, Controls *control
             run_tasks(_run_part, &run, run.phase.parts, run.phase.threads, run.phase.cycles, &controls.watch)
         run.phase += 1
     if program.scratch_bytes > STACK_BYTES:
-        release_buffer(scratch, False)
+        release_workspace(scratch)
     return CANCELLED if controls.watch.cancelled else FINISHED

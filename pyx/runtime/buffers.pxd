@@ -1,4 +1,13 @@
-cdef char *acquire_buffer(size_t size) noexcept nogil
-cdef char *acquire_scratch(size_t size) noexcept nogil
-cdef void release_buffer(char *buffer, bint is_result) noexcept nogil
-cdef size_t buffer_capacity(const char *buffer) noexcept nogil
+from libc.stdint cimport int64_t
+
+
+cdef enum:
+    # Smaller results come from NumPy's own allocator, which is quicker and seldom needs fresh pages for them.
+    LARGE_RESULT_BYTES = 256 << 10
+
+
+cdef int64_t memory_room() noexcept nogil
+cdef char *acquire_workspace(size_t size) noexcept nogil
+cdef void release_workspace(char *workspace) noexcept nogil
+cdef object use_buffers()
+cdef int restore_allocator(previous) except -1

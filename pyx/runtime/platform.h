@@ -14,6 +14,7 @@
 #define st_atomic_load(at) __atomic_load_n(at, __ATOMIC_SEQ_CST)
 #define st_atomic_store(at, value) __atomic_store_n(at, value, __ATOMIC_SEQ_CST)
 #define st_atomic_add(at, value) __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST)
+#define st_atomic_or(at, value) ((void)__atomic_fetch_or(at, value, __ATOMIC_SEQ_CST))
 #define st_atomic_exchange(at, value) __atomic_exchange_n(at, value, __ATOMIC_SEQ_CST)
 #define st_atomic_replace(at, old, value) __sync_bool_compare_and_swap(at, old, value)
 
@@ -44,6 +45,8 @@ static inline int64_t st_cache_bytes(int level) {
     return 0;
 #endif
 }
+
+static _Thread_local int st_thread_limit __attribute__((unused));
 
 /* Move a thread off one core, and later let it run where it could before. Only Linux has the means. */
 #ifdef __linux__

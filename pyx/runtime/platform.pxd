@@ -5,6 +5,7 @@ cdef extern from "platform.h" nogil:
     int64_t atomic_load "st_atomic_load"(int64_t *at)
     void atomic_store "st_atomic_store"(int64_t *at, int64_t value)
     int64_t atomic_add "st_atomic_add"(int64_t *at, int64_t value)  # returns the old value
+    void atomic_or "st_atomic_or"(int64_t *at, int64_t value)
     void *atomic_exchange "st_atomic_exchange"(void **at, void *value)
     bint atomic_replace "st_atomic_replace"(int64_t *at, int64_t old, int64_t value)
     void pause "st_pause"()
@@ -32,6 +33,17 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_cond_signal(pthread_cond_t *)
 
 
+cdef extern from "<fenv.h>" nogil:
+    ctypedef struct fenv_t:
+        pass
+    const int OUT_OF_RANGE "(FE_OVERFLOW | FE_UNDERFLOW)"
+    int fegetenv(fenv_t *)
+    int fesetenv(const fenv_t *)
+    int fetestexcept(int flags)
+    int feclearexcept(int flags)
+    int feraiseexcept(int flags)
+
+
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
@@ -39,6 +51,7 @@ cdef extern from "<sched.h>" nogil:
 cdef extern from "platform.h" nogil:
     ctypedef struct cores "st_cores":
         pass
+    int thread_limit "st_thread_limit"
     int current_core "st_current_core"()
     bint keep_off_core "st_keep_off_core"(pthread_t, int core, cores *before)
     void restore_cores "st_restore_cores"(cores *before)

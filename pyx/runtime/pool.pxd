@@ -18,6 +18,7 @@ ctypedef void (*task_fn)(void *context, int64_t task, int worker) noexcept nogil
 ctypedef void *(*thread_fn)(void *argument) noexcept nogil
 
 cdef bint start_thread(pthread_t *thread, thread_fn run, void *argument) noexcept nogil
+cdef int64_t nanoseconds() noexcept nogil
 cdef int thread_count() noexcept nogil
 cdef bint threads_are_limited() noexcept nogil
 cdef bint should_stop(Watch *watch, int worker) noexcept nogil

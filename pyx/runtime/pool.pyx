@@ -3,7 +3,8 @@
 The caller is worker 0. Each worker starts on its own share of the tasks, which keeps repeated calls in the
 same core's cache, and then helps with the others' shares. The caller waits only for workers that have
 joined, so one that wakes late costs nothing. A caller that finds the pool busy runs its tasks alone.
-Results never depend on which worker ran a task.
+Results never depend on which worker ran a task: each takes on the caller's floating-point mode, and the
+status flags that it raises are raised in the caller.
 """
 
 from libc.stdint cimport int64_t
@@ -53,15 +54,18 @@ cdef struct Pool:
     int threads
     int size  # the caller included
     int64_t idle_since
+    platform.fenv_t mode  # the caller's
+    int64_t raised  # by the workers
 
 
 cdef Pool pool
 cdef Worker workers[MAX_THREADS]
 cdef int64_t wanted_threads
+cdef int64_t has_thread_limits  # spares most programs the look at a thread-local variable
 cdef int usable_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
-cdef int64_t _now() noexcept nogil:
+cdef int64_t nanoseconds() noexcept nogil:
     cdef timespec time
     clock_gettime(CLOCK_MONOTONIC, &time)
     return time.tv_sec * <int64_t>1_000_000_000 + time.tv_nsec
@@ -70,9 +74,9 @@ cdef int64_t _now() noexcept nogil:
 cdef bint should_stop(Watch *watch, int worker) noexcept nogil:
     if not watch.interrupted:
         return False
-    if worker == 0 and not atomic_load(&watch.cancelled) and _now() >= watch.next_poll:
+    if worker == 0 and not atomic_load(&watch.cancelled) and nanoseconds() >= watch.next_poll:
         atomic_store(&watch.cancelled, watch.interrupted())
-        watch.next_poll = _now() + POLL_NS
+        watch.next_poll = nanoseconds() + POLL_NS
     return atomic_load(&watch.cancelled)
 
 
@@ -90,8 +94,8 @@ cdef void _work(int index) noexcept nogil:
 
 cdef bint _spin_while_equal(int64_t *word, int64_t value) noexcept nogil:
     """Whether the word changed within SPIN_NS."""
-    cdef int64_t deadline = _now() + SPIN_NS
-    while _now() < deadline:
+    cdef int64_t deadline = nanoseconds() + SPIN_NS
+    while nanoseconds() < deadline:
         for _ in range(256):
             if atomic_load(word) != value:
                 return True
@@ -122,7 +126,9 @@ cdef void *_serve(void *argument) noexcept nogil:
             gate = atomic_load(&pool.gate)
         if gate & GATE_OPEN:
             if index < pool.threads:
+                platform.fesetenv(&pool.mode)
                 _work(index)
+                platform.atomic_or(&pool.raised, platform.fetestexcept(platform.OUT_OF_RANGE))
             atomic_add(&pool.gate, -1)
 
 
@@ -153,7 +159,7 @@ cdef void _start_workers(int threads) noexcept nogil:
 
 
 cdef void _offer_job(Worker *worker, double cycles, int core) noexcept nogil:
-    cdef bint worth_waking = cycles > WAKE_CYCLES or _now() - pool.idle_since < SPIN_NS
+    cdef bint worth_waking = cycles > WAKE_CYCLES or nanoseconds() - pool.idle_since < SPIN_NS
     # A scheduler that packs light threads together would have the worker wait for the caller's own core.
     if worth_waking if atomic_load(&worker.asleep) else atomic_load(&worker.core) == core:
         if not atomic_load(&worker.displaced):
@@ -187,7 +193,8 @@ cdef void run_tasks(task_fn run, void *context, int64_t task_count, int threads,
         return
     if pool.size < threads:
         _start_workers(threads)
-    pool.run, pool.context, pool.threads = run, context, threads
+    pool.run, pool.context, pool.threads, pool.raised = run, context, threads, 0
+    platform.fegetenv(&pool.mode)
     for index in range(threads):
         workers[index].next_task = task_count * index // threads
         workers[index].last_task = task_count * (index + 1) // threads
@@ -196,7 +203,9 @@ cdef void run_tasks(task_fn run, void *context, int64_t task_count, int threads,
         _offer_job(&workers[index], cycles, platform.current_core())
     _work(0)
     _wait_for_workers(watch)
-    pool.idle_since = _now()
+    pool.idle_since = nanoseconds()
+    if pool.raised & ~platform.fetestexcept(platform.OUT_OF_RANGE):
+        platform.feraiseexcept(pool.raised)
     atomic_store(&pool.busy, False)
 
 
@@ -206,7 +215,10 @@ cdef void _forget_workers() noexcept nogil:
 
 
 cdef int thread_count() noexcept nogil:
-    return atomic_load(&wanted_threads)
+    cdef int wanted = atomic_load(&wanted_threads)
+    if not atomic_load(&has_thread_limits) or not platform.thread_limit:
+        return wanted
+    return min(wanted, platform.thread_limit)
 
 
 cdef bint threads_are_limited() noexcept nogil:
@@ -224,6 +236,13 @@ def set_num_threads(count):
     if count < 1:
         raise ValueError(f"the number of threads must be at least 1, not {count}")
     atomic_store(&wanted_threads, min(count, MAX_THREADS))
+
+
+def limit_this_thread(int count):
+    """Let calls from this thread use at most `count` threads, or any number if 0. Returns the old limit."""
+    atomic_store(&has_thread_limits, True)
+    previous, platform.thread_limit = platform.thread_limit, max(count, 0)
+    return previous
 
 
 cdef int _default_thread_count() except -1:

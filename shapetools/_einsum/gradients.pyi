@@ -23,7 +23,14 @@ class Pullback:
     @property
     def nbytes(self) -> int: ...
 
-def einsum_vjp(subscripts: Any, /, *operands: Any, optimize: _Optimize = True) -> tuple[Any, Pullback]: ...
+def einsum_vjp(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    needs: Sequence[bool] | None = None,
+    copy: bool | None = None,
+    optimize: _Optimize = True,
+) -> tuple[Any, Pullback]: ...
 def einsum_backward(
     subscripts: Any,
     grad_out: ArrayLike,

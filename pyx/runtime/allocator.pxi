@@ -1,14 +1,11 @@
-"""A NumPy allocator over our buffers, so that large results are aligned and reuse freed pages.
-
-An array made with it is an ordinary one: it owns its data, can be resized, and shows in tracemalloc.
-"""
+# A NumPy allocator over our buffers, so that large results are aligned and reuse freed pages.
+#
+# An array made with it is an ordinary one: it owns its data, can be resized, and shows in tracemalloc.
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from libc.string cimport memcpy, memset, strcpy
-
-from shapetools._runtime.buffers cimport acquire_buffer, buffer_capacity, release_buffer
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -32,24 +29,24 @@ cnp.import_array()
 
 
 cdef void *_malloc(void *_, size_t size) noexcept nogil:
-    return acquire_buffer(size)
+    return _acquire(size)
 
 
 cdef void *_calloc(void *_, size_t count, size_t size) noexcept nogil:
-    cdef void *data = acquire_buffer(count * size)
+    cdef void *data = _acquire(count * size)
     return memset(data, 0, count * size) if data else NULL
 
 
 cdef void _free(void *_, void *data, size_t _size) noexcept nogil:
     if data:
-        release_buffer(<char *>data, True)
+        _release(<char *>data)
 
 
 cdef void *_realloc(void *_, void *data, size_t size) noexcept nogil:
-    cdef void *moved = acquire_buffer(size)
+    cdef void *moved = _acquire(size)
     if moved and data:
-        memcpy(moved, data, min(size, buffer_capacity(<char *>data)))
-        release_buffer(<char *>data, True)
+        memcpy(moved, data, min(size, _capacity(<char *>data)))
+        _release(<char *>data)
     return moved
 
 
