@@ -1,0 +1,178 @@
+# The network as the searches see it, and what they all share: prices, random numbers and a heap.
+
+cdef enum:
+    NONE = -1
+
+
+# A hypergraph whose vertices are tensors and whose edges are labels. A pin is one label of one tensor.
+# Labels of extent 1 have no pins.
+cdef struct Graph:
+    int tensor_count
+    int label_count
+    int pin_count
+    int *first_pin  # per tensor, and one more
+    int *pin_labels
+    int *holder_counts  # per label; the output counts as a holder, so its labels are never summed
+    char *in_output
+    double *extents
+    double *bits  # log2 of the extents
+
+
+cdef inline int *_ints(Arena arena, size_t count) except NULL:
+    return <int *>allocate(arena, count * sizeof(int))
+
+
+cdef inline double *_doubles(Arena arena, size_t count) except NULL:
+    return <double *>allocate(arena, count * sizeof(double))
+
+
+cdef inline Merge *_merges(Arena arena, size_t count) except NULL:
+    return <Merge *>allocate(arena, count * sizeof(Merge))
+
+
+cdef inline void *_zeros(Arena arena, size_t size) except NULL:
+    return memset(allocate(arena, size), 0, size)
+
+
+cdef int read_graph(Arena arena, Graph *graph, const Network *network) except -1:
+    cdef const int64_t *extents = values(network.extents)
+    cdef int tensor, pins = 0, labels = network.extents.ndim
+    cdef int64_t label
+    for tensor in range(network.tensor_count):
+        pins += network.tensors[tensor].ndim
+    graph.tensor_count, graph.label_count, graph.pin_count = network.tensor_count, labels, 0
+    graph.first_pin, graph.pin_labels = _ints(arena, network.tensor_count + 1), _ints(arena, pins)
+    graph.holder_counts = <int *>_zeros(arena, labels * sizeof(int))
+    graph.in_output = <char *>_zeros(arena, labels)
+    graph.extents, graph.bits = _doubles(arena, labels), _doubles(arena, labels)
+    for label in range(labels):
+        graph.extents[label], graph.bits[label] = extents[label], log2(extents[label])
+    for label in values(network.output)[:network.output.ndim]:
+        graph.in_output[label] = graph.holder_counts[label] = 1
+    graph.first_pin[0] = 0
+    for tensor in range(network.tensor_count):
+        for label in values(&network.tensors[tensor])[:network.tensors[tensor].ndim]:
+            if extents[label] > 1:
+                graph.pin_labels[graph.pin_count] = label
+                graph.pin_count += 1
+                graph.holder_counts[label] += 1
+        graph.first_pin[tensor + 1] = graph.pin_count
+    return 0
+
+
+cdef enum:
+    # Sizes are doubles. Sums of priced sizes of this many bits are still far from overflow.
+    MOST_BITS = 900
+    PARALLEL_CYCLES = 40_000  # the least share of a merge that is worth a thread
+
+
+cdef inline double elements(double bits) noexcept nogil:
+    """2^bits, a whole number. Past MOST_BITS it grows only linearly, so that hopeless trees still compare."""
+    cdef double size = exp2(min(bits, MOST_BITS))
+    if bits > MOST_BITS:
+        return size * (1 + bits - MOST_BITS)
+    return whole(size)
+
+
+cdef inline double whole(double size) noexcept nogil:
+    return <double><int64_t>(size + 0.5) if size < 1e15 else size
+
+
+cdef inline double read_cycles(const Network *network, double size) noexcept nogil:
+    return size * (network.element_cycles if size <= network.cached_elements else network.far_element_cycles)
+
+
+cdef inline double merge_cycles(const Network *network, double left, double right, double result,
+                                double products) noexcept nogil:
+    """The time of a merge between tensors of these sizes on one core, without its start."""
+    return (products * network.multiply_cycles + read_cycles(network, left) + read_cycles(network, right)
+            + 2 * read_cycles(network, result))
+
+
+cdef inline double on_threads(const Network *network, double cycles) noexcept nogil:
+    return max(min(cycles, PARALLEL_CYCLES), cycles / network.threads)
+
+
+cdef inline uint64_t random_bits(uint64_t *state) noexcept nogil:
+    """SplitMix64, whose seeds may be consecutive numbers."""
+    state[0] += 0x9E3779B97F4A7C15ULL
+    cdef uint64_t bits = state[0]
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    return bits ^ (bits >> 31)
+
+
+cdef inline double random_fraction(uint64_t *state) noexcept nogil:
+    return <int64_t>(random_bits(state) >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef inline int random_below(uint64_t *state, int count) noexcept nogil:
+    return ((random_bits(state) >> 32) * count) >> 32
+
+
+cdef struct HeapEntry:
+    double key
+    int item
+
+
+# Small integers by least key. A key can change.
+cdef struct Heap:
+    int count
+    HeapEntry *entries
+    int *places  # per item, or NONE
+
+
+cdef int new_heap(Arena arena, Heap *heap, int capacity) except -1:
+    heap.count = 0
+    heap.entries = <HeapEntry *>allocate(arena, capacity * sizeof(HeapEntry))
+    heap.places = <int *>memset(_ints(arena, capacity), NONE, capacity * sizeof(int))
+    return 0
+
+
+cdef inline void _settle(Heap *heap, int place, HeapEntry entry) noexcept nogil:
+    """Put an entry where it belongs, starting from a vacant place."""
+    cdef HeapEntry *entries = heap.entries
+    cdef int *places = heap.places
+    cdef int other, count = heap.count
+    while place and entry.key < entries[(place - 1) >> 1].key:
+        other = (place - 1) >> 1
+        entries[place] = entries[other]
+        places[entries[place].item], place = place, other
+    while 2 * place + 1 < count:
+        other = 2 * place + 1
+        other += entries[min(other + 1, count - 1)].key < entries[other].key
+        if entry.key <= entries[other].key:
+            break
+        entries[place] = entries[other]
+        places[entries[place].item], place = place, other
+    entries[place] = entry
+    places[entry.item] = place
+
+
+cdef void heap_set(Heap *heap, int item, double key) noexcept nogil:
+    cdef int place = heap.places[item]
+    if place == NONE:
+        place = heap.count
+        heap.count += 1
+    _settle(heap, place, HeapEntry(key, item))
+
+
+cdef void heap_remove(Heap *heap, int item) noexcept nogil:
+    cdef int place = heap.places[item]
+    if place != NONE:
+        heap.places[item] = NONE
+        heap.count -= 1
+        if place < heap.count:
+            _settle(heap, place, heap.entries[heap.count])
+
+
+cdef inline int heap_pop(Heap *heap) noexcept nogil:
+    cdef int item = heap.entries[0].item
+    heap_remove(heap, item)
+    return item
+
+
+cdef inline void heap_clear(Heap *heap) noexcept nogil:
+    while heap.count:
+        heap.count -= 1
+        heap.places[heap.entries[heap.count].item] = NONE

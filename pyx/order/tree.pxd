@@ -1,0 +1,63 @@
+# The door of the order layer: a network of labels and extents in, a contraction tree and its slices out.
+
+from libc.stdint cimport int64_t
+
+from shapetools._runtime.arena cimport Arena
+from shapetools._runtime.pool cimport Watch
+from shapetools._shape.small cimport st_shape
+
+
+# Tensors as lists of distinct labels, which number the extents. A label that one tensor alone has, and the
+# output has not, is already summed. Prices are those of one core. Limits count elements and may be INFINITY;
+# the inputs and the final result never count.
+cdef struct Network:
+    int tensor_count  # at least 1
+    const st_shape *tensors
+    const st_shape *output
+    const st_shape *extents  # each at least 1
+    double step_cycles  # to plan and start one merge
+    double multiply_cycles  # per multiply-add
+    double element_cycles  # per element read; a write costs two
+    double far_element_cycles  # the same, in a tensor of more than `cached_elements`
+    double cached_elements
+    int threads  # for the search and the predicted time; the tree does not depend on them
+    double effort  # multiplies the work of the search
+    double size_limit  # hard, on any one intermediate
+    double memory_limit  # hard, on the peak of the live intermediates
+    double memory_goal  # on the same peak, where meeting it costs at most a fifth more time
+
+
+# Tensors are numbered in order of creation: merge i makes tensor `tensor_count + i`.
+cdef struct Merge:
+    int left
+    int right
+
+
+cdef struct SlicedLabel:
+    int64_t label
+    int64_t chunk  # less than the label's extent; the last chunk may be shorter
+
+
+# One loop runs `merges[loop_start:loop_end]` for each combination of the sliced labels' chunks. The last of
+# them accumulates into its whole result. The merges before the loop have no sliced label under them, and
+# the results that they leave stay alive through it. Without sliced labels both bounds are the merge count.
+# Figures stop growing at about 2^900, so they are always finite.
+cdef struct Tree:
+    Merge *merges  # `tensor_count - 1`, in the order of execution
+    int loop_start
+    int loop_end
+    int sliced_count
+    SlicedLabel *sliced
+    double slices
+    double cycles  # on the network's threads
+    double multiplications  # in all slices together
+    double peak  # elements of the intermediates alive at once, a merge's inputs and result included
+    double largest  # elements of the largest intermediate
+
+
+# Both fill the tree from the arena. If no plan meets the hard limits, they give the one that comes nearest.
+# They return -1, with the exception set, when memory runs out or the watch stops them. They poll the watch
+# only without the GIL.
+cdef int find_tree(Arena arena, Tree *tree, const Network *network, Watch *watch) except -1
+# Takes `tree.merges` and keeps their pairs. Their sequence and numbers change only if a limit needs that.
+cdef int slice_tree(Arena arena, Tree *tree, const Network *network, Watch *watch) except -1
