@@ -1,9 +1,8 @@
-"""The libraries that take shapetools as a backend, and arrays that take over NumPy's functions."""
+"""The libraries that take shapetools as a backend."""
 
 import sys
 
 import cotengra
-import numpy as np
 import opt_einsum
 import pytest
 import threadpoolctl
@@ -104,39 +103,3 @@ def test_scikit_fem():
     with applications.scikit_fem_on_shapetools():
         stiffness = assemble()
     assert_allclose(stiffness.toarray(), assemble().toarray(), atol=1e-12)
-
-
-class Foreign:
-    """Answers each NumPy function with the call that it got."""
-
-    def __array_function__(self, function, types, arguments, keywords):
-        return function, arguments, keywords
-
-    def __array__(self, *arguments, **keywords):
-        raise AssertionError("converted")
-
-
-class ForeignSubclass(np.ndarray):
-    __array_function__ = Foreign.__array_function__
-
-
-@pytest.mark.parametrize("foreign", [Foreign(), np.ones(2).view(ForeignSubclass)])
-def test_other_arrays_are_dispatched_as_numpy_does(foreign):
-    plain = [1, 2]
-    assert st.einsum("i,i", plain, foreign) == (np.einsum, ("i,i", plain, foreign), {})
-    assert st.einsum(foreign, [0], order="k".upper()) == (np.einsum, (foreign, [0]), {})
-    assert st.einsum("i", plain, out=foreign) == (np.einsum, ("i", plain), {"out": foreign})
-    options = {"dtype": np.dtype("f8"), "order": "C", "casting": "no", "optimize": "greedy"}
-    assert st.einsum("i", foreign, **options) == (np.einsum, ("i", foreign), options)
-    assert st.tensordot(plain, foreign, 1) == (np.tensordot, (plain, foreign, 1), {})
-    assert st.transpose(foreign)[0] is np.transpose
-    for call in [
-        lambda: st.einsum("i", foreign, alpha=2),
-        lambda: st.einsum_vjp("i", foreign),
-        lambda: st.einsum_backward("i", foreign, plain),
-        lambda: st.einsum_backward("i", plain, plain, out=[foreign]),
-        lambda: st.einsum_plan("i", (2,))(foreign),
-        lambda: st.einsum_plan("i", (2,))(plain, out=foreign),
-    ]:
-        with pytest.raises(TypeError, match="NumPy array"):
-            call()

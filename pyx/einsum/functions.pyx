@@ -53,8 +53,8 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
         if not _foreign_types((*arguments, out)):
             return masked_einsum(einsum, arguments, out, alpha, beta, dtype=dtype, order=order,
                                  casting=casting, optimize=optimize)
-        return foreign_einsum(arguments, _foreign_types((*arguments, out)), out, alpha, beta, dtype=dtype,
-                              order=order, casting=casting, optimize=optimize)
+        return foreign_einsum(explain_einsum, arguments, _foreign_types((*arguments, out)), out, alpha, beta,
+                              optimize, dtype=dtype, order=order, casting=casting)
     start_request(&request, text, names, items_of(arrays), len(arrays))
     if dtype is not None or order is not KEEP or casting is not SAFE:
         read_options(&request.options, dtype, order, casting)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
+from shapetools._planner.subscripts import split_arguments
+
 Term = tuple[int, ...]
 Array = TypeVar("Array")
 
@@ -61,6 +63,18 @@ def follow_path(
     for members, terms, result in path_steps(explanation):
         arrays[members[0]] = contract([arrays.pop(member) for member in members], terms, result)
     return arrays[0]
+
+
+def step_subscripts(terms: Sequence[Term], result: Term) -> str:
+    """With the labels numbered afresh, so that a step of a large network fits NumPy's 52 letters."""
+    numbers = {label: at for at, label in enumerate(dict.fromkeys(label for term in terms for label in term))}
+    sublists = [entry for term in terms for entry in (None, [numbers[label] for label in term])]
+    return split_arguments((*sublists, [numbers[label] for label in result]))[0]
+
+
+def working_dtype(explanation: Explanation) -> np.dtype[Any]:
+    """The dtype of the intermediates."""
+    return np.dtype(np.float32) if explanation["dtype"] == np.float16 else explanation["dtype"]
 
 
 def ordered_path(explanation: Explanation, size_limit: float) -> list[tuple[int, ...]]:

@@ -1,105 +1,52 @@
-"""A differentiable einsum for PyTorch's CPU tensors, which shares their memory.
+"""A differentiable einsum for PyTorch's CPU tensors, which reads their memory in place.
 
-An einsum is linear in each operand. So the derivatives of its gradients are again einsums and gradients,
-with one operand replaced, and two autograd functions give derivatives of every order.
+Importing this module registers `torch.ops.shapetools.einsum` and `torch.ops.shapetools.einsum_backward`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
+from torch.overrides import is_tensor_like
 
-import shapetools
-from shapetools._planner.subscripts import split_arguments
+from shapetools._torch import autograd, labels, transforms  # noqa: F401
 
-Gradients = tuple[Tensor | None, ...]
-
-
-def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
-    # `force` detaches, and copies only a tensor that is lazily conjugated or negated.
-    return [tensor.numpy(force=True) for tensor in tensors]
+__all__ = ["einsum"]
 
 
-def _tensor(result: Any) -> Tensor:
-    array = np.asarray(result)
-    # Autograd would not know that a view shares its operand's memory, and would miss writes through it.
-    return torch.from_numpy(array if array.flags.owndata else array.copy())
+def einsum(*arguments: str | Tensor | Sequence[Tensor] | Sequence[int | EllipsisType]) -> Tensor:
+    """Evaluate an Einstein summation of CPU tensors, as `torch.einsum` does.
 
+    Parameters
+    ----------
+    *arguments
+        Subscripts and then the operands, or a list of them. Or each operand followed by a list of integer
+        labels, and optionally the labels of the result.
 
-class _Einsum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, text: str, *operands: Tensor) -> Tensor:
-        result, ctx.pullback = shapetools.einsum_vjp(text, *_arrays(operands))
-        ctx.text = text
-        ctx.save_for_backward(*operands)
-        return _tensor(result)
+    Returns
+    -------
+    Tensor
+        A new contiguous tensor, never a view. Operands of different dtypes are promoted as in NumPy.
 
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Gradients:
-        # The intermediates are freed by their first use, as PyTorch's are. A retained graph recomputes them.
-        pullback, ctx.pullback = ctx.pullback, None
-        return None, *_gradients(ctx.text, ctx.needs_input_grad[1:], upstream, ctx.saved_tensors, pullback)
-
-
-class _EinsumGradients(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        text: str,
-        needs: Sequence[bool],
-        pullback: shapetools.Pullback | None,
-        upstream: Tensor,
-        *operands: Tensor,
-    ) -> Gradients:
-        ctx.text = text
-        ctx.save_for_backward(upstream, *operands)
-        ctx.set_materialize_grads(False)
-        if pullback is None:
-            arrays = shapetools.einsum_backward(text, *_arrays([upstream, *operands]), needs=needs)
-        else:
-            arrays = pullback(*_arrays([upstream]), needs=needs)
-        return tuple(None if array is None else _tensor(array) for array in arrays)
-
-    @staticmethod
-    def backward(ctx: Any, *directions: Tensor | None) -> Gradients:
-        upstream, *operands = ctx.saved_tensors
-        upstream_is_needed, *needs = ctx.needs_input_grad[3:]
-        totals: dict[int, Tensor] = {}
-        for index, direction in enumerate(directions):
-            if direction is None:
-                continue
-            replaced = [*operands[:index], direction, *operands[index + 1 :]]
-            others = [*needs[:index], False, *needs[index + 1 :]]
-            of_upstream = einsum(ctx.text, *replaced) if upstream_is_needed else None
-            for at, term in enumerate([of_upstream, *_gradients(ctx.text, others, upstream, replaced)]):
-                if term is not None:
-                    totals[at] = totals[at] + term if at in totals else term
-        return None, None, None, *map(totals.get, range(1 + len(operands)))
-
-
-def _gradients(
-    text: str,
-    needs: Sequence[bool],
-    upstream: Tensor,
-    operands: Sequence[Tensor],
-    pullback: shapetools.Pullback | None = None,
-) -> Gradients:
-    return tuple(_EinsumGradients.apply(text, needs, pullback, upstream, *operands))  # type: ignore[no-untyped-call]
-
-
-def einsum(*arguments: Any) -> Tensor:
-    """`torch.einsum` on our kernels: `einsum("ij,jk->ik", a, b)`, or the same with sublists."""
-    text, operands, _ = split_arguments(arguments)
-    if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
-        operands = tuple(operands[0])
+    Examples
+    --------
+    >>> import torch
+    >>> from shapetools.interop.torch import einsum
+    >>> x = torch.tensor([1.0, 2.0], requires_grad=True)
+    >>> einsum("i,i->", x, x).backward()
+    >>> x.grad
+    tensor([2., 4.])
+    """
+    operands: Any
+    if arguments and isinstance(arguments[0], str):
+        text, operands = arguments[0], arguments[1:]
+        if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
+            operands = operands[0]
+    else:
+        operands = arguments[:-1:2]
+        text = labels.spell(arguments[1::2], *arguments[2 * len(operands) :])
     for index, operand in enumerate(operands):
-        if not isinstance(operand, Tensor):
+        if not isinstance(operand, Tensor) and not is_tensor_like(operand):
             raise TypeError(f"operand {index} must be a Tensor, not {type(operand).__name__}")
-        if operand.device.type != "cpu":
-            raise ValueError(f"shapetools runs on the CPU only, but operand {index} is on {operand.device}")
-    if not (torch.is_grad_enabled() and any(operand.requires_grad for operand in operands)):
-        return _tensor(shapetools.einsum(text, *_arrays(operands)))
-    result: Tensor = _Einsum.apply(text, *operands)  # type: ignore[no-untyped-call]
-    return result
+    return autograd.einsum(text, operands)
