@@ -27,7 +27,7 @@ def causal_attention(queries: Array, keys: Array, values: Array, heads: int) -> 
     v = st.bind(values)[batch, key, (head, feature)]
 
     scores = (q * feature.size**-0.5 * k).sum(feature)
-    masked: Any = np.where(key.arange() <= query.arange(), scores, -np.inf)
+    masked: Any = np.where(key <= query, scores, -np.inf)
     weights = np.exp(masked - masked.max(key))
     attended = (weights * v).sum(key) / weights.sum(key)
     merged: Array = attended.order(batch, query, (head, feature))

@@ -1,6 +1,7 @@
 """Bound arrays against the loops that they stand for, and against functorch.dim."""
 
 import copy
+import doctest
 import operator
 import pickle
 import random
@@ -134,16 +135,6 @@ def test_derived_and_tied_dims_bind():
     assert x.sum(i + 1).dims[0] is k
 
 
-def test_per_entry_lengths_bind_to_the_padded_extent():
-    batch, time = Dim("batch"), Dim("time", [1, 3])
-    x = bind(np.ones((2, 3)))[batch, time]
-    assert_same((x * bind(time.mask())[batch, time]).sum(time).order(batch), np.array([1.0, 3.0]))
-    time.size = [1, 1]
-    for combine in (operator.add, operator.mul):
-        with pytest.raises(ShapeError, match="extent 3 in one operand, but 1"):
-            combine(x, time.arange())
-
-
 def test_index_and_order():
     i, j, p, q = st.dims("i j p q", [None, None, 2, None])
     array = numbers(3, 4, 5)
@@ -264,7 +255,7 @@ def test_dims_as_axes(name):
             assert_same(function(x, (1, i)).order(j), function(array, (3, 0)))
         with pytest.raises(ShapeError, match="keepdims"):
             function(x, j, keepdims=True)
-    with pytest.raises(ShapeError, match="not among the dims"):
+    with pytest.raises(ShapeError, match=r"not among the dims .* another dim with the same name"):
         function(x, Dim("j", 3))
 
 
@@ -304,7 +295,7 @@ def test_masked_reductions_and_ufunc_methods():
         lambda x: operator.setitem(x, ..., 0),
         lambda x: x * x.dims[0],
         lambda x: x / Dim("unknown").size,
-        lambda x: x + np.ma.array(1, mask=True),
+        lambda x: np.clip(x, 0, 1, x),
         lambda x: st.einsum("i", x),
     ],
 )
@@ -319,6 +310,23 @@ def test_in_place_operators_rebind():
     x += 1
     x *= x
     assert (x.order(i).tolist(), array.tolist()) == ([4] * 3, [1] * 3)
+
+
+def test_nothing_is_written_through_a_bound_array():
+    array, i = np.array([3.0, 1.0, 2.0]), Dim("i")
+    assert np.median(bind(array)[i], i, overwrite_input=True) == 2
+    assert array.tolist() == [3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "public", [st.BoundArray, st.bind, st.Dim, st.dims], ids=lambda public: public.__name__
+)
+def test_every_public_name_has_an_example_that_runs(public):
+    members = [getattr(public, name) for name in dir(public) if not name.startswith("_")]
+    for member in [public, *members]:
+        example = doctest.DocTestParser().get_doctest(member.__doc__, {}, repr(member), None, 0)
+        failed, attempted = doctest.DocTestRunner().run(example)
+        assert attempted > failed == 0
 
 
 def test_arange_needs_a_size():

@@ -3,6 +3,7 @@
 import copy
 import gc
 import itertools
+import math
 import operator
 import pickle
 import random
@@ -87,7 +88,7 @@ def test_identities(left, right):
 
 @pytest.mark.parametrize(("left", "right"), DIFFERENT, ids=str)
 def test_non_identities(left, right):
-    assert (left == right) is False
+    assert (bool(left == right), bool(left != right)) == (False, True)
 
 
 def test_order_does_not_change_sizes():
@@ -313,6 +314,20 @@ def test_a_long_chain_of_ties():
     assert not pickle.loads(pickle.dumps(chain[0])).is_known
     chain[-1].size = 1
     assert chain[0].size == 2000
+
+
+def test_known_sizes_count_for_nothing_against_the_limits():
+    parts = st.dims(["part"] * 2700)
+    total, copy_of_total = sum(parts), Dim("copy")
+    with pytest.raises(ShapeError, match="limit"):
+        _ = total.size
+    for part in parts[1:]:
+        part.size = 1
+    assert total.size == parts[0].size + 2699
+    copy_of_total.declare_same_as(total)
+    parts[0].size = 1
+    assert total.size == copy_of_total.size == 2700
+    assert math.prod(st.dims(["bit"] * 100, [2] * 100)).size == 2**100
 
 
 def test_the_cache_is_bounded_and_plays_no_part_in_equality():

@@ -4,7 +4,6 @@ import functools
 import itertools
 import operator
 import random
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,16 +12,9 @@ import pytest
 import shapetools as st
 from shapetools import Dim, ShapeError, bind
 from shapetools._bound import fusion
+from tests.memory import peak_bytes
 
 DTYPES = [*"?bBhHiIlLefdFD", ">i4", ">f8"]
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    try:
-        return function(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def random_factor(rng, dims, dtypes):
@@ -107,7 +99,7 @@ def test_a_sum_never_holds_the_product(dtype, high):
 def test_a_chain_needs_memory_for_a_few_matrices():
     i, j, k, m = st.dims("i j k m")
     a = np.random.default_rng(0).random((300, 300))
-    x = bind(a)
+    x = bind(a, copy=False)
     result, peak = peak_bytes(lambda: np.mean(2 * x[i, j] * x[j, k] * x[k, m], (j, k)).order(i, m))
     np.testing.assert_allclose(result, 2 * a @ a @ a / 300**2)
     assert peak < 6 * a.nbytes
@@ -120,16 +112,6 @@ def test_looking_computes_nothing():
     assert (x.dims, x.ndim, x.shape, x.dtype, len(x)) == ((i, j), 1, (5,), np.float32, 5)
     assert "i=1000000, j=1000000" in repr(x)
     assert x.sum((i, j))[0] == pytest.approx(2e12, rel=1e-3)
-
-
-def test_factors_are_read_at_first_use_and_only_then():
-    array, i = np.ones(2), Dim("i")
-    x = bind(array)[i] * 2
-    longer = x * 3
-    array[:] = 5
-    assert (x + 0).sum(i) == 20
-    array[:] = 7
-    assert (x.sum(i), longer.sum(i), x.max(i)) == (20, 60, 10)
 
 
 def test_hundreds_of_dims():

@@ -2,193 +2,289 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, SupportsIndex, final
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import EllipsisType
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from shapetools._bound import functions, fusion, indexing
-from shapetools._bound.functions import Function
-from shapetools._bound.labelled import Labelled, as_array, positional_shape
-from shapetools._bound.product import PYTHON_NUMBERS, Product, multiply
+from shapetools._bound import functions, indexing, memory, padding, reductions
+from shapetools._bound.conversion import as_array
+from shapetools._bound.expression import PYTHON_NUMBERS, Product, multiply
+from shapetools._bound.functions import Function, Operand, Result
+from shapetools._bound.labelled import Labelled, positional_shape
+from shapetools._bound.methods import Axes, Axis, NumPyMethods
+from shapetools._bound.padding import NO_PADDING, Padded, Padding
+from shapetools._einsum.snapshot import snapshot
 from shapetools._inference.dim import Dim
+from shapetools._inference.size import Size
 
-Axis = Dim | SupportsIndex
-Axes = Axis | Sequence[Axis] | None
-# Results are typed Any: a `BoundArray` while dims remain, and NumPy's array or scalar after.
-Method = Callable[..., Any]
-
-
-def _operator(ufunc: np.ufunc) -> Method:
-    def method(self: BoundArray, *other: Any) -> Any:
-        return _wrap(functions.elementwise(ufunc, [_computed(operand) for operand in (self, *other)]))
-
-    return method
+Index = Dim | Sequence[Dim] | SupportsIndex | slice | EllipsisType | ArrayLike | None
+Unary = Callable[["BoundArray"], "BoundArray"]
+Binary = Callable[["BoundArray", ArrayLike | Size], "BoundArray"]
 
 
-def _operators(ufunc: np.ufunc) -> tuple[Method, Method]:
-    """A method and its reflection."""
-    method = _operator(ufunc)
-    return method, lambda self, other: method(other, self)
+def _unary(ufunc: np.ufunc) -> Unary:
+    return lambda self: _call_ufunc(ufunc, (self,), {})
 
 
-def _method(function: Any) -> Method:
-    def method(self: BoundArray, *arguments: Any, **options: Any) -> Any:
-        return _call(function, self, *arguments, **options)
-
-    method.__doc__ = f"`np.{function.__name__}`, where an axis may be a dim."
-    return method
+def _binary(ufunc: np.ufunc) -> Binary:
+    return lambda self, other: _call_ufunc(ufunc, (self, other), {})
 
 
-@final
-class BoundArray:
+def _with_reflection(ufunc: np.ufunc) -> tuple[Binary, Binary]:
+    return _binary(ufunc), lambda self, other: _call_ufunc(ufunc, (other, self), {})
+
+
+def _comparison(ufunc: np.ufunc) -> Callable[[BoundArray, object], BoundArray]:
+    """Only here does a dim stand for its index values, since comparing means nothing else for an axis."""
+    return lambda self, other: _call_ufunc(
+        ufunc, (self, other.arange() if isinstance(other, Dim) else other), {}
+    )
+
+
+class BoundArray(NumPyMethods):
     """An array with dims. It acts as its positional axes would inside loops over those dims.
 
-    It is a view and is never written to: `x += y` rebinds `x`. Make one with `bind`.
+    Make one with `bind`. It is never written to: `x += y` rebinds `x`. A result that has no dims is NumPy's
+    array or scalar instead. Types cannot count dims, so the annotations say that `order` leaves none, and
+    that every other operation leaves some.
+
+    Examples
+    --------
+    >>> import shapetools as st
+    >>> i, j = st.dims("i j")
+    >>> outer = st.bind([1, 2])[i] * st.bind([3, 4, 5])[j]
+    >>> outer
+    BoundArray(dims=(i=2, j=3), shape=(), dtype=int64)
+    >>> outer.sum(j).order(i)
+    array([12, 24])
     """
 
     __module__ = "shapetools"
-    __slots__ = ("_value",)
+    __slots__ = ("_padding", "_value")
 
-    def __init__(self, value: Labelled | Product) -> None:
+    def __init__(self, value: Labelled | Product, padded: Padding = NO_PADDING) -> None:
         self._value = value
+        self._padding = padded
 
     @property
     def dims(self) -> tuple[Dim, ...]:
-        """In order of first appearance."""
+        """The dims, in order of first appearance.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> st.bind([[1, 2, 3]])[st.Dim("i")].dims
+        (Dim('i', size=1),)
+        """
         return self._value.dims
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the positional axes."""
+        """The extents of the positional axes.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> st.bind([[1, 2, 3]])[st.Dim("i")].shape
+        (3,)
+        """
         return positional_shape(self._value)
 
     @property
     def ndim(self) -> int:
-        """The number of positional axes."""
+        """The number of positional axes.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> st.bind([[1, 2, 3]])[st.Dim("i")].ndim
+        1
+        """
         return len(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the elements.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> (st.bind([1, 2])[st.Dim("i")] * 0.5).dtype
+        dtype('float64')
+        """
         return self._value.dtype
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> BoundArray:
         items = key if isinstance(key, tuple) else (key,)
         value = self._value.compute()
-        return _wrap(indexing.bind_plainly(value, items) or indexing.index(value, [*map(_as_index, items)]))
+        plain = indexing.bind_plainly(value, items)
+        return _wrap(plain, self._padding) if plain else _index(value, self._padding, items)
 
-    def order(self, *axes: Axis | Sequence[Axis]) -> Any:
-        """Turn dims into the leading positional axes. A tuple merges its dims, the first outermost."""
-        return _wrap(indexing.order(self._value.compute(), axes))
+    def order(self, *axes: Axis | Sequence[Axis]) -> NDArray[Any]:
+        """Turn dims into the leading positional axes.
 
-    def index(self, dim: Axis | Sequence[Axis], key: Any) -> Any:
-        """Index a dim as if it were the first positional axis. A tuple of dims is merged first."""
-        return _wrap(indexing.index(indexing.order(self._value.compute(), [dim], "index"), [_as_index(key)]))
+        Parameters
+        ----------
+        *axes : Dim, int or tuple of them
+            A tuple merges its dims, the first outermost. An int moves a positional axis.
 
-    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Any:
-        """`np.sum`, where an axis may be a dim. Over a lazy product, this is one einsum."""
-        return self._total(np.sum, axis, dtype, options)
+        Returns
+        -------
+        ndarray or BoundArray
+            A bound array if other dims stay bound. It is a view where it can be.
 
-    def mean(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Any:
-        """`np.mean`, where an axis may be a dim. Over a lazy product, this is one einsum."""
-        return self._total(np.mean, axis, dtype, options)
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> i, j = st.dims("i j")
+        >>> st.bind([[1, 2], [3, 4]])[i, j].order((j, i))
+        array([1, 3, 2, 4])
+        """
+        ordered: NDArray[Any] = _wrap(*self._ordered(axes, "order"))  # type: ignore[assignment]
+        return ordered
 
-    def _total(self, function: Function, axis: Axes, dtype: DTypeLike | None, options: dict[str, Any]) -> Any:
-        _refuse_out(options)
-        value = self._value
-        if isinstance(value, Product) and (not options or options.keys() == {"keepdims"}):
-            total = fusion.reduce(value, function is np.mean, axis, dtype, options.get("keepdims", False))
-            if total is not None:
-                return _wrap(total)
-        return _reduce(function, self, axis, dtype=dtype, **options)
+    def _ordered(self, axes: Sequence[Any], operation: str) -> tuple[Labelled, Padding]:
+        value, padded = self._value.compute(), self._padding
+        ordered = indexing.order(value, axes, operation)
+        return ordered, padded and padding.left_by(padded, value.dims, ordered.dims, is_reduction=False)
 
-    prod, max, min, any, all = map(_method, (np.prod, np.max, np.min, np.any, np.all))
-    std, var, argmax, argmin = map(_method, (np.std, np.var, np.argmax, np.argmin))
-    cumsum, cumprod, argsort, clip, round = map(
-        _method, (np.cumsum, np.cumprod, np.argsort, np.clip, np.round)
-    )
-    conj = _operator(np.conjugate)
+    def index(self, dim: Axis | Sequence[Axis], key: Index) -> BoundArray:
+        """Index a dim as if it were the first positional axis.
 
-    @property
-    def real(self) -> Any:
-        return _call(np.real, self)
+        Parameters
+        ----------
+        dim : Dim or tuple of Dim
+            A tuple is merged first.
+        key
+            Anything that indexes one axis. Along per-entry lengths, -1 is each entry's last element.
 
-    @property
-    def imag(self) -> Any:
-        return _call(np.imag, self)
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> i, j = st.dims("i j")
+        >>> st.bind([[1, 2], [3, 4]])[i, j].index(j, -1).order(i)
+        array([2, 4])
+        """
+        if isinstance(dim, Dim) and dim in self._padding and not self._padding[dim].is_whole(self.dims):
+            indices = indexing.as_indices(_as_index(key))
+            if indices is not None:
+                joined = _joined_padding((self, key))
+                within = padding.within_lengths(indices, dim, self._padding[dim], _joined_padding([key]))
+                key = key if within is indices else _wrap(within, joined)
+        return _index(*self._ordered([dim], "index"), [key])
 
-    def astype(self, dtype: DTypeLike) -> Any:
-        value = self._value.compute()
-        return _wrap(Labelled(value.array.astype(dtype), value.dims))
+    def astype(self, dtype: DTypeLike) -> BoundArray:
+        """A copy with another dtype.
 
-    def __mul__(self, other: Any) -> Any:
-        return _wrap(multiply(self._value, _lazy(other)))
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> i = st.Dim("i")
+        >>> st.bind([1.5, 2.5])[i].astype(int).order(i)
+        array([1, 2])
+        """
+        return _elementwise(lambda array: array.astype(dtype), [self], {})
 
-    def __rmul__(self, other: Any) -> Any:
-        return _wrap(multiply(_lazy(other), self._value))
+    def _apply(self, function: Function, *arguments: Any) -> Any:
+        return _elementwise(function, (self, *arguments), {})
 
-    def __matmul__(self, other: Any) -> Any:
-        return self.__array_ufunc__(np.matmul, "__call__", self, other)
+    def _along(self, function: Function, axis: Axes, options: dict[str, Any]) -> Any:
+        where, padded = None, self._padding
+        if options:
+            _refuse_out(options)
+            if "where" in options:
+                mask = bind(options.pop("where"))
+                where, padded = mask._value.compute(), _joined_padding((self, mask))
+        return _wrap(*reductions.apply(function, self._value, padded, axis, options, where))
 
-    def __rmatmul__(self, other: Any) -> Any:
-        return self.__array_ufunc__(np.matmul, "__call__", other, self)
+    def __mul__(self, other: ArrayLike | Size) -> BoundArray:
+        return _multiply(self, other)
 
-    __add__, __radd__ = _operators(np.add)
-    __sub__, __rsub__ = _operators(np.subtract)
-    __truediv__, __rtruediv__ = _operators(np.true_divide)
-    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__ = _operators(np.remainder)
-    __divmod__, __rdivmod__ = _operators(np.divmod)
-    __pow__, __rpow__ = _operators(np.power)
-    __lshift__, __rlshift__ = _operators(np.left_shift)
-    __rshift__, __rrshift__ = _operators(np.right_shift)
-    __and__, __rand__ = _operators(np.bitwise_and)
-    __or__, __ror__ = _operators(np.bitwise_or)
-    __xor__, __rxor__ = _operators(np.bitwise_xor)
-    __lt__, __le__, __gt__, __ge__ = map(_operator, (np.less, np.less_equal, np.greater, np.greater_equal))
-    __eq__, __ne__ = map(_operator, (np.equal, np.not_equal))
-    __neg__, __pos__, __abs__, __invert__ = map(_operator, (np.negative, np.positive, np.absolute, np.invert))
+    def __rmul__(self, other: ArrayLike | Size) -> BoundArray:
+        return _multiply(other, self)
+
+    def __divmod__(self, other: ArrayLike | Size) -> tuple[BoundArray, BoundArray]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike | Size) -> tuple[BoundArray, BoundArray]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    __add__, __radd__ = _with_reflection(np.add)
+    __sub__, __rsub__ = _with_reflection(np.subtract)
+    __matmul__, __rmatmul__ = _with_reflection(np.matmul)
+    __truediv__, __rtruediv__ = _with_reflection(np.true_divide)
+    __floordiv__, __rfloordiv__ = _with_reflection(np.floor_divide)
+    __mod__, __rmod__ = _with_reflection(np.remainder)
+    __pow__, __rpow__ = _with_reflection(np.power)
+    __lshift__, __rlshift__ = _with_reflection(np.left_shift)
+    __rshift__, __rrshift__ = _with_reflection(np.right_shift)
+    __and__, __rand__ = _with_reflection(np.bitwise_and)
+    __or__, __ror__ = _with_reflection(np.bitwise_or)
+    __xor__, __rxor__ = _with_reflection(np.bitwise_xor)
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, (np.less, np.less_equal, np.greater, np.greater_equal))
+    __eq__, __ne__ = map(_comparison, (np.equal, np.not_equal))  # type: ignore[assignment]
+    __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         _refuse_out(options)
         if method == "__call__":
             if ufunc is np.multiply and not options:
-                return _wrap(multiply(*map(_lazy, operands)))
-            return _wrap(functions.call_ufunc(ufunc, [*map(_computed, operands)], options))
-        if method == "reduce":
-            return _reduce(ufunc.reduce, operands[0], options.pop("axis", 0), **options)
-        if method == "accumulate":
-            return _wrap(functions.scan(ufunc.accumulate, _labelled(self), options.pop("axis", 0), **options))
+                return _multiply(*operands)
+            return _call_ufunc(ufunc, operands, options)
+        if method in ("reduce", "accumulate"):
+            return bind(operands[0])._along(getattr(ufunc, method), options.pop("axis", 0), options)
         raise TypeError(f"{ufunc.__name__}.{method} does not take bound arrays; order() their dims first")
 
     def __array_function__(
-        self, function: Function, types: object, arguments: Sequence[Any], options: Mapping[str, Any]
+        self, function: Function, types: object, arguments: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
         if function not in functions.SUPPORTED:
             name = f"{function.__module__}.{function.__name__}"
             raise TypeError(f"{name} does not take bound arrays; order() their dims first")
-        return _call(function, *arguments, **options)
+        options = dict(keywords)
+        _refuse_out(options)
+        if function in functions.ELEMENTWISE:
+            if function is np.where and len(arguments) == 1:
+                raise TypeError("np.where needs all three arguments with bound arrays")
+            if len(arguments) > functions.ELEMENTWISE[function]:
+                _refuse_out({"out": arguments[-1]})
+            return _elementwise(function, arguments, options)
+        operand, *rest = arguments or [options.pop("a", None)]
+        if len(rest) == 2 and function in (np.sum, np.mean):
+            options["dtype"] = rest.pop()
+        if len(rest) > 1:
+            raise TypeError(
+                f"with bound arrays, {function.__name__} takes arguments after the axis by keyword"
+            )
+        axis = rest[0] if rest else options.pop("axis", functions.SCANS.get(function))
+        return bind(operand)._along(function, axis, options)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if self.dims:
-            self._refuse("become a NumPy array")
-        return np.array(self._value.compute().array, dtype, copy=copy)
+        return np.array(self._plain("become a NumPy array").exposed(), dtype, copy=copy)
 
     def __bool__(self) -> bool:
-        if self.dims:
-            self._refuse("be true or false")
-        return bool(self._value.compute().array)
+        return bool(self._plain("be true or false").array)
 
-    def _refuse(self, action: str) -> NoReturn:
-        raise TypeError(f"{self!r:.200} cannot {action} while it has dims; reduce or order() them first")
+    def __float__(self) -> float:
+        return float(self._plain("become a float").array)
+
+    def __int__(self) -> int:
+        return int(self._plain("become an int").array)
+
+    def _plain(self, action: str) -> Labelled:
+        if self.dims:
+            raise TypeError(f"{self!r:.200} cannot {action} while it has dims; reduce or order() them first")
+        return self._value.compute()
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError(f"{self!r:.200} has no positional axes")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[BoundArray]:
         return (self[at] for at in range(len(self)))
 
     def __repr__(self) -> str:
@@ -199,45 +295,107 @@ class BoundArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         value = self._value.compute()
-        return BoundArray._restore, (value.array, value.dims)
+        padded = [(dim, *lengths) for dim, lengths in self._padding.items()]
+        return BoundArray._restore, (value.exposed(), value.dims, padded)
 
     @classmethod
-    def _restore(cls, array: NDArray[Any], dims: tuple[Dim, ...]) -> BoundArray:
-        """Pickles name this method."""
-        return cls(Labelled(array, dims))
+    def _restore(
+        cls, array: NDArray[Any], dims: tuple[Dim, ...], padded: list[tuple[Any, ...]] | None = None
+    ) -> BoundArray:
+        """Pickles name this method. Those of 0.1.0 give no `padded`."""
+        found = padding.of_dims(dims) if padded is None else {dim: Padded(*rest) for dim, *rest in padded}
+        view, owner = memory.borrow(array)
+        return cls(Labelled(view, dims, owner), found)
 
 
-def bind(array: ArrayLike | BoundArray) -> BoundArray:
-    """A view of `array` that can be indexed with dims: `bind(A)[i, j]`."""
-    return array if isinstance(array, BoundArray) else BoundArray(Labelled(as_array(array)))
+def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
+    """An array that can be indexed with dims, as in `bind(A)[i, j]`.
+
+    Parameters
+    ----------
+    array : array_like
+        Its values are not read yet, unless `copy` is True.
+    copy : bool, optional
+        By default the result is a view, and a lazy product copies it if you could still change it. False is
+        your promise not to change it, so nothing copies it. True copies it now, and never again.
+
+    Raises
+    ------
+    TypeError
+        If a plain array would lose some of its meaning, such as a mask or a unit.
+
+    Examples
+    --------
+    >>> import numpy as np, shapetools as st
+    >>> i, w = st.Dim("i"), np.ones(2)
+    >>> squares = st.bind(w)[i] * st.bind(w)[i]
+    >>> w -= 1
+    >>> float(squares.sum(i))
+    2.0
+    """
+    if copy is None:
+        if isinstance(array, BoundArray):
+            return array
+        view, owner = memory.borrow(as_array(array))
+        return BoundArray(Labelled(view, (), owner))
+    bound = (
+        array if isinstance(array, BoundArray) else BoundArray(Labelled(as_array(array), (), memory.EXPOSED))
+    )
+    value = bound._value
+    if isinstance(value, Labelled):  # a lazy product has its own values already
+        value = (
+            Labelled(snapshot(value.array), value.dims)
+            if copy
+            else Labelled(value.array, value.dims, memory.PROMISED)
+        )
+    return BoundArray(value, bound._padding)
 
 
-def _wrap(value: Labelled | Product | tuple[Labelled, ...]) -> Any:
+def _wrap(value: Labelled | Product | tuple[Labelled, ...], padded: Padding) -> BoundArray:
+    """A `BoundArray` while dims remain. See that class for the annotation."""
+    result: Any
     if isinstance(value, tuple):
-        return tuple(map(_wrap, value))
-    if value.dims:
-        return BoundArray(value)
-    array = value.compute().array
-    return array if array.ndim else array[()]
+        result = tuple([_wrap(part, padded) for part in value])
+    elif value.dims:
+        if padded:
+            padded = {dim: padded[dim] for dim in value.dims if dim in padded}
+        return BoundArray(value, padded)
+    else:
+        plain = value.compute()
+        result = plain.exposed() if plain.extents else plain.array[()]
+    return result  # type: ignore[no-any-return]
+
+
+def _joined_padding(operands: Iterable[Any]) -> Padding:
+    found = [padded for x in operands if isinstance(x, BoundArray) and (padded := x._padding)]
+    return padding.join(found) if found else NO_PADDING
 
 
 def _lazy(operand: Any) -> Labelled | Product | complex:
     if isinstance(operand, BoundArray):
         return operand._value
-    return operand if type(operand) in PYTHON_NUMBERS else Labelled(as_array(operand))
+    return operand if type(operand) in PYTHON_NUMBERS else Labelled(as_array(operand), (), memory.EXPOSED)
 
 
-def _computed(operand: Any) -> Labelled | complex:
-    value = _lazy(operand)
+def _computed(operand: Any) -> Operand:
+    value = None if operand is None else _lazy(operand)
     return value.compute() if isinstance(value, Product) else value
 
 
-def _labelled(operand: Any) -> Labelled:
-    return bind(operand)._value.compute()
-
-
 def _as_index(item: Any) -> Any:
-    return item._value.compute() if isinstance(item, BoundArray) else item
+    """An index's padding may hold anything, so it is replaced by an index that exists."""
+    if not isinstance(item, BoundArray):
+        return item
+    indices = item._value.compute()
+    return padding.fill(indices, padding.masks(item._padding, indices))
+
+
+def _index(value: Labelled, padded: Padding, items: Sequence[Any]) -> BoundArray:
+    of_indices = _joined_padding(items)
+    result = indexing.index(value, [*map(_as_index, items)])
+    groups = [item if isinstance(item, (tuple, list)) else [item] for item in items]
+    named = [dim for group in groups for dim in group if isinstance(dim, Dim)]
+    return _wrap(result, padding.join([padded, of_indices, padding.of_dims(named)]))
 
 
 def _refuse_out(options: dict[str, Any]) -> None:
@@ -247,40 +405,24 @@ def _refuse_out(options: dict[str, Any]) -> None:
         )
 
 
-def _reduce(function: Function, operand: Any, axis: Axes = None, **options: Any) -> Any:
-    if "where" in options:
-        options["where"] = _labelled(options["where"])
-    return _wrap(functions.reduce(function, _labelled(operand), axis, **options))
+def _multiply(left: Any, right: Any) -> BoundArray:
+    return _wrap(multiply(_lazy(left), _lazy(right)), _joined_padding((left, right)))
 
 
-def _call(function: Function, *arguments: Any, **options: Any) -> Any:
-    """A NumPy function that is not a ufunc."""
-    _refuse_out(options)
-    if function in functions.ELEMENTWISE:
-        return _elementwise(function, arguments, options)
-    operand, *rest = arguments or [options.pop("a", None)]
-    if function is np.sum or function is np.mean:
-        return getattr(bind(operand), function.__name__)(*rest, **options)
-    if len(rest) > 1:
-        raise TypeError(f"with bound arrays, {function.__name__} takes arguments after the axis by keyword")
-    if function in functions.REDUCTIONS:
-        return _reduce(function, operand, *rest, **options)
-    if function in functions.SEARCHES:
-        return _wrap(functions.search(function, _labelled(operand), *rest, **options))
-    axis = rest or [options.pop("axis", functions.SCANS[function])]
-    return _wrap(functions.scan(function, _labelled(operand), *axis, **options))
+def _map(apply: Callable[[Sequence[Operand]], Result], operands: Sequence[Any]) -> BoundArray:
+    values, padded = [*map(_computed, operands)], _joined_padding(operands)
+    return _wrap(padding.quietly(apply, values, padded) if padded else apply(values), padded)
 
 
-def _elementwise(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+def _call_ufunc(ufunc: np.ufunc, operands: Sequence[Any], options: dict[str, Any]) -> BoundArray:
+    return _map(lambda values: functions.call_ufunc(ufunc, values, options), operands)
+
+
+def _elementwise(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -> BoundArray:
     """Every argument is lined up as an operand, since any of them may be an array."""
-    if function is np.where and len(arguments) == 1:
-        raise TypeError("np.where needs all three arguments with bound arrays")
     count = len(arguments)
 
     def call(*aligned: Any) -> Any:
         return function(*aligned[:count], **dict(zip(options, aligned[count:], strict=True)))
 
-    operands = [
-        None if operand is None else _computed(operand) for operand in (*arguments, *options.values())
-    ]
-    return _wrap(functions.elementwise(call, operands))
+    return _map(lambda values: functions.elementwise(call, values), [*arguments, *options.values()])

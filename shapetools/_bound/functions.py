@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -37,8 +38,16 @@ SCANS: dict[Function, int | None] = {
     **dict.fromkeys([np.cumsum, np.cumprod, np.nancumsum, np.nancumprod], None),
     **dict.fromkeys([np.sort, np.argsort], -1),
 }
-# Elementwise, though not ufuncs.
-ELEMENTWISE: set[Function] = {np.where, np.clip, np.isclose, np.round, np.around, np.real, np.imag}
+# Elementwise, though not ufuncs. The value is how many arguments may be positional, which leaves out `out`.
+ELEMENTWISE: dict[Function, int] = {
+    np.where: 3,
+    np.clip: 3,
+    np.isclose: 5,
+    np.round: 2,
+    np.around: 2,
+    np.real: 1,
+    np.imag: 1,
+}
 SUPPORTED = {*REDUCTIONS, *SEARCHES, *SCANS, *ELEMENTWISE}
 
 
@@ -65,9 +74,18 @@ def elementwise(function: Function, operands: Sequence[Operand], core_ranks: Seq
     for at, operand in labelled.items():
         arrays[at] = align(operand, dims, rank + core_ranks[at] if core_ranks else rank)
     result = function(*arrays)
-    if isinstance(result, tuple):
-        return tuple([_label(part, dims) for part in result])
-    return _label(result, dims)
+    results = [_label(part, dims) for part in (result if isinstance(result, tuple) else [result])]
+    if not isinstance(function, np.ufunc):  # `np.real` and `np.round`, for two, may return views
+        for part, operand in product(results, labelled.values()):
+            if np.may_share_memory(part.array, operand.array):
+                part.memory = operand.memory
+    return tuple(results) if isinstance(result, tuple) else results[0]
+
+
+def broadcast(*values: Labelled) -> tuple[Labelled, ...]:
+    views = elementwise(lambda *arrays: tuple(np.broadcast_arrays(*arrays)), values)
+    assert isinstance(views, tuple)
+    return views
 
 
 def call_ufunc(ufunc: np.ufunc, operands: Sequence[Operand], options: dict[str, Any]) -> Result:
@@ -78,7 +96,7 @@ def call_ufunc(ufunc: np.ufunc, operands: Sequence[Operand], options: dict[str, 
         return ufunc(*arrays, **options)
 
     if ufunc.signature is None:
-        return elementwise(function, operands)
+        return elementwise(function if options else ufunc, operands)
     if ufunc is np.matmul:
         return _matmul(function, operands)
     cores = ufunc.signature.split("->")[0].replace(" ", "")[1:-1].split("),(")
@@ -97,23 +115,16 @@ def _matmul(matmul: Function, operands: Sequence[Operand]) -> Result:
 
 
 def reduce(
-    function: Function, value: Labelled, axis: object, *, where: Labelled | None = None, **options: Any
+    function: Function, value: Labelled, axis: object, where: Labelled | None = None, **options: Any
 ) -> Labelled:
+    """`where` has the value's dims and extents."""
     if where is not None:
-        value, options["where"] = _broadcast(value, where)
-    if any(np.ndim(option) for name, option in options.items() if name in ("mean", "initial")):
-        raise TypeError(f"{function.__name__} takes only where= as an array with bound arrays")
+        options["where"] = where.array
     axes = find_axes(function.__name__, value, axis)
     dims = reduced_dims(function.__name__, value, axes, options.get("keepdims", False))
     result = function(value.array, axis=tuple(axes), **options)
     # `count_nonzero` may return a Python int.
     return _label(np.intp(result) if function is np.count_nonzero and not dims else result, dims)
-
-
-def _broadcast(value: Labelled, mask: Labelled) -> tuple[Labelled, Any]:
-    both = elementwise(lambda *arrays: tuple(np.broadcast_arrays(*arrays)), [value, mask])
-    assert isinstance(both, tuple)
-    return both[0], both[1].array
 
 
 def search(function: Function, value: Labelled, axis: object = None, *, keepdims: bool = False) -> Labelled:
@@ -137,4 +148,4 @@ def scan(function: Function, value: Labelled, axis: object, **options: Any) -> L
 
 def _flatten(value: Labelled) -> Labelled:
     shape = (*value.extents[: len(value.dims)], prod(positional_shape(value)))
-    return Labelled(value.array.reshape(shape), value.dims)
+    return value.view(value.array.reshape(shape), value.dims)

@@ -15,8 +15,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shapetools._bound.labelled import WHOLE, Labelled, find_axes, positional_shape, reduced_dims, take
-from shapetools._bound.product import NUMERIC_KINDS, Node, Product, evaluate, flatten, fold
+from shapetools._bound import padding
+from shapetools._bound.expression import Node, Product, flatten, fold, map_factors
+from shapetools._bound.labelled import (
+    WHOLE,
+    Labelled,
+    align,
+    find_axes,
+    join_dims,
+    positional_shape,
+    reduced_dims,
+    take,
+)
 from shapetools._einsum.functions import einsum
 
 MAX_FUSED_FACTORS = 10_000  # the einsum's limit on operands
@@ -29,26 +39,65 @@ Interval = tuple[int, int]
 
 
 def reduce(
-    product: Product, is_mean: bool, axis: object, dtype: DTypeLike | None, keepdims: bool
+    product: Product,
+    is_mean: bool,
+    axis: object,
+    masks: list[Labelled],
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
 ) -> Labelled | None:
     """The sum or the mean, or None if it should be taken from the computed product."""
     operation = "mean" if is_mean else "sum"
+    if isinstance(product.root.state, Labelled):
+        return None
+    if masks:
+        product = _without_padding(product, masks)
     axes = find_axes(operation, product, axis)
     dims = reduced_dims(operation, product, axes, keepdims)
     result_type = _default_type(product.dtype, is_mean) if dtype is None else np.dtype(dtype)
-    kinds = "fc" if is_mean else NUMERIC_KINDS
-    if result_type.kind not in kinds or isinstance(product.root.state, Labelled):
+    kinds = "fc" if is_mean else "biufc"
+    if result_type.kind not in kinds:
         return None
     # float16 would overflow in a partial sum that the unfused route never forms.
     sum_type = np.dtype(np.float32) if result_type.type is np.float16 else result_type
     total = _fused_sum(product, axes, sum_type)
     if total is None:
         total = _sum_in_blocks(product, axes, sum_type)
-    if is_mean:
+    if masks and np.isnan(total).any():
+        return None  # it may be only zeroed padding times an infinite factor
+    if is_mean and masks:
+        counts = align(_count_data(product, axes, masks), dims, total.ndim - len(dims))
+        if not counts.all():
+            return None  # whether to warn depends on whether those results are padding themselves
+        total /= counts
+    elif is_mean:
         total /= np.float64(prod([product.extents[axis] for axis in axes]))
     if keepdims:
         total = np.expand_dims(total, axes)
     return Labelled(total if sum_type is result_type else total.astype(result_type), dims)
+
+
+def _without_padding(product: Product, masks: list[Labelled]) -> Product:
+    """Zero wherever it was padding."""
+    factors, _ = flatten(product.root)
+    cleared = product.with_root(map_factors(product.root, lambda factor: padding.fill(factor, masks)))
+    for mask in masks:
+        if not any(set(mask.dims) <= set(factor.dims) for factor in factors):
+            cleared = Product(cleared, mask)
+    return cleared
+
+
+def _count_data(product: Product, axes: list[int], masks: list[Labelled]) -> Labelled:
+    """How many terms each sum has."""
+    along = {product.dims[axis] for axis in axes if axis < len(product.dims)}
+    masks = [mask for mask in masks if along.intersection(mask.dims)]
+    extents = join_dims(masks)
+    label = {dim: at for at, dim in enumerate(extents)}
+    kept = tuple([dim for dim in extents if dim not in along])
+    operands = [part for mask in masks for part in (mask.array, [label[dim] for dim in mask.dims])]
+    counts = einsum(*operands, [label[dim] for dim in kept], dtype=np.float64)
+    unmasked = [axis for axis in axes if axis >= len(product.dims) or product.dims[axis] not in extents]
+    return Labelled(np.asarray(counts * float(prod([product.extents[axis] for axis in unmasked]))), kept)
 
 
 def _default_type(dtype: Dtype, is_mean: bool) -> Dtype:
@@ -149,5 +198,4 @@ def _compute_block(product: Product, block: tuple[slice, ...]) -> NDArray[Any]:
         key += [WHOLE if extent == 1 else cut for extent, cut in cuts]
         return Labelled(take(factor.array, key), factor.dims)
 
-    root = fold(product.root, of_factor, lambda node, left, right: Node(left, right, node.dtype))
-    return evaluate(root).array
+    return product.with_root(map_factors(product.root, of_factor)).compute().array

@@ -7,23 +7,25 @@ index that fails leaves every dim as it was.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from shapetools._bound.conversion import as_array
 from shapetools._bound.labelled import (
     WHOLE,
     Labelled,
     align,
-    as_array,
     find_axes,
     join_dims,
     positional_shape,
     show,
     take,
 )
+from shapetools._bound.memory import EXPOSED
 from shapetools._errors import ShapeError
 from shapetools._inference.dim import Dim, set_sizes
 from shapetools._inference.evaluation import as_integer
@@ -54,13 +56,13 @@ def bind_plainly(value: Labelled, key: tuple[Any, ...]) -> Labelled | None:
         return None
     if new:
         set_sizes(new)
-    return Labelled(value.array, dims)
+    return Labelled(value.array, dims, value.memory)
 
 
 def index(value: Labelled, key: Sequence[Any]) -> Labelled:
     items = _read_key(key, positional_shape(value))
     basic = [WHOLE if isinstance(item, (tuple, Labelled)) else item for item in items]
-    view = Labelled(take(value.array, [*[WHOLE] * len(value.dims), *basic]), value.dims)
+    view = value.view(take(value.array, [*[WHOLE] * len(value.dims), *basic]), value.dims)
     remaining = [item for item in items if not isinstance(item, int)]
     splits = {axis: item for axis, item in enumerate(remaining) if isinstance(item, tuple)}
     extents = _known_extents(view, splits)
@@ -101,9 +103,11 @@ def _read_item(item: Any) -> Item:
         if not all(isinstance(part, Dim) for part in item):
             raise TypeError(f"an axis is split into dims only, not into {item!r:.100}")
         return tuple(item)
+    if isinstance(item, np.ndarray):
+        item = as_array(item)  # even one that has no axes may have a mask
     if (integer := as_integer(item)) is not None:
         return integer
-    indices = item if isinstance(item, Labelled) else Labelled(as_array(item))
+    indices = item if isinstance(item, Labelled) else Labelled(as_array(item), (), EXPOSED)
     if isinstance(item, (tuple, list)) and not indices.array.size:
         return Labelled(indices.array.astype(np.intp))
     if indices.dtype.kind not in "iu":
@@ -112,6 +116,14 @@ def _read_item(item: Any) -> Item:
     if indices.dtype.kind == "u" and indices.array.max(initial=0) > np.iinfo(np.intp).max:
         raise IndexError(f"index {indices.array.max()} is out of bounds")
     return indices
+
+
+def as_indices(item: Any) -> Labelled | None:
+    """The integers that an index gives, or None if it is of another kind."""
+    found = None if item is ... else _read_item(item)
+    if isinstance(found, int):
+        return Labelled(np.asarray(found))
+    return found if isinstance(found, Labelled) else None
 
 
 def _known_extents(view: Labelled, splits: Splits) -> dict[Dim, int]:
@@ -167,7 +179,7 @@ def _bind(view: Labelled, splits: Splits, extents: dict[Dim, int]) -> Labelled:
             array = array.diagonal(0, first, second)
             labels = [label for at, label in enumerate(labels) if at not in (first, second)] + [dim]
     positional = [at for at, label in enumerate(labels) if label is None]
-    return Labelled(array.transpose([*map(labels.index, dims), *positional]), dims)
+    return view.view(array.transpose([*map(labels.index, dims), *positional]), dims)
 
 
 def _gather(value: Labelled, items: list[int | slice | Labelled | None]) -> Labelled:
@@ -202,8 +214,8 @@ def _gather(value: Labelled, items: list[int | slice | Labelled | None]) -> Labe
 
 def order(value: Labelled, items: Sequence[Any], operation: str = "order") -> Labelled:
     """Make each item a leading positional axis. A tuple's parts merge into one, the first outermost."""
-    if items == value.dims:
-        return Labelled(value.array)
+    if len(items) == len(value.dims) and all(map(operator.is_, items, value.dims)):
+        return Labelled(value.array, (), value.memory)
     groups = [item if isinstance(item, (tuple, list)) else (item,) for item in items]
     axes = find_axes(operation, value, [part for group in groups for part in group])
     count = len(value.dims)
@@ -214,4 +226,5 @@ def order(value: Labelled, items: Sequence[Any], operation: str = "order") -> La
         extents = iter(array.shape)
         widths = [1] * len(kept) + [len(group) for group in groups] + [1] * len(trailing)
         array = array.reshape([prod([next(extents) for _ in range(width)]) for width in widths])
-    return Labelled(array, tuple([value.dims[axis] for axis in kept]))
+    dims = tuple([value.dims[axis] for axis in kept])
+    return value.view(array, dims) if np.may_share_memory(array, value.array) else Labelled(array, dims)

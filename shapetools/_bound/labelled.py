@@ -6,16 +6,18 @@ dims in front lets one NumPy call do all those loops: its broadcasting starts fr
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shapetools._bound.memory import Memory
+from shapetools._einsum.snapshot import snapshot
 from shapetools._errors import ShapeError
 from shapetools._inference.dim import Dim
 from shapetools._inference.extents import read_axis
-from shapetools._inference.size import Size
 
 WHOLE = slice(None)
 
@@ -31,30 +33,30 @@ class Value(Protocol):
 
 
 class Labelled:
-    __slots__ = ("array", "dims", "dtype", "extents")
-    count = 1  # of factors, as a lazy product counts them
+    __slots__ = ("array", "dims", "dtype", "extents", "memory")
 
-    def __init__(self, array: NDArray[Any], dims: tuple[Dim, ...] = ()) -> None:
+    def __init__(self, array: NDArray[Any], dims: tuple[Dim, ...] = (), memory: Memory | None = None) -> None:
+        """Without `memory`, the array must be one that nothing else can reach."""
         self.array = array
         self.dims = dims
         self.extents = array.shape
         self.dtype = array.dtype
+        self.memory = memory or Memory()
 
     def compute(self) -> Labelled:
         return self
 
+    def view(self, array: NDArray[Any], dims: tuple[Dim, ...]) -> Labelled:
+        """Label a view of this array."""
+        return Labelled(array, dims, self.memory)
 
-def as_array(value: object) -> NDArray[Any]:
-    """`np.asarray`, but not for what that would misread."""
-    if type(value) is np.ndarray:
-        return value
-    if isinstance(value, Dim):
-        raise TypeError(f"a dim is an axis, not a value; its index values are {value.name}.arange()")
-    if isinstance(value, Size):
-        return np.asarray(int(value))  # raises unless it is known
-    if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):
-        raise TypeError("a masked array would lose its mask; bind its filled() values instead")
-    return np.asarray(value)
+    def held(self) -> Labelled:
+        """With values that will not change."""
+        return self if self.memory.hold() else Labelled(snapshot(self.array), self.dims)
+
+    def exposed(self) -> NDArray[Any]:
+        """An array that the caller may write to."""
+        return self.array if self.memory.expose() else self.array.copy("K")
 
 
 def take(array: NDArray[Any], key: Iterable[Any]) -> NDArray[Any]:
@@ -86,15 +88,11 @@ def align(value: Labelled, dims: tuple[Dim, ...], rank: int) -> NDArray[Any]:
     """A view that broadcasts as one with these dims and then `rank` positional axes would."""
     count = len(value.dims)
     missing = rank - (value.array.ndim - count)
-    if not count or (value.dims == dims and not missing):
+    if not count or (not missing and len(dims) == count and all(map(operator.is_, value.dims, dims))):
         return value.array
-    order: list[int] = []
-    key: list[slice | None] = []
-    for dim in dims:
-        is_present = dim in value.dims
-        key.append(WHOLE if is_present else None)
-        if is_present:
-            order.append(value.dims.index(dim))
+    axis_of = {dim: axis for axis, dim in enumerate(value.dims)}
+    order = [axis_of[dim] for dim in dims if dim in axis_of]
+    key = [WHOLE if dim in axis_of else None for dim in dims]
     order += range(count, value.array.ndim)
     return take(value.array.transpose(order), key + [None] * missing)
 
@@ -102,10 +100,13 @@ def align(value: Labelled, dims: tuple[Dim, ...], rank: int) -> NDArray[Any]:
 def find_axis(operation: str, value: Value, axis: object) -> int:
     """Where a dim or a positional axis is among all the axes."""
     if isinstance(axis, Dim):
-        try:
-            return value.dims.index(axis)
-        except ValueError:
-            raise ShapeError(f"{operation}: {axis!r} is not among the dims {show(value.dims)}") from None
+        for position, dim in enumerate(value.dims):
+            if dim._is_same_axis(axis):
+                return position
+        message = f"{operation}: {axis!r} is not among the dims {show(value.dims)}"
+        if any(dim.name == axis.name for dim in value.dims):
+            message += f"; that {axis.name} is another dim with the same name, so use the one that was bound"
+        raise ShapeError(message)
     return len(value.dims) + read_axis(operation, axis, len(value.extents) - len(value.dims))
 
 

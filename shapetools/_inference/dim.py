@@ -3,6 +3,8 @@
 A dim made by name is compared by identity. A dim made by arithmetic is compared by its layout, which refers
 to the dims it is made from but not to their sizes; `ties` works its size out whenever it is read. So the
 cache of arithmetic holds nothing that could go stale, and losing it changes no answer.
+
+Index values and masks are bound arrays, which are a later layer. It fills in `Dim._arrays` as it loads.
 """
 
 from __future__ import annotations
@@ -10,14 +12,15 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shapetools._errors import ShapeError
 from shapetools._inference import equations, evaluation, layout, ties
 from shapetools._inference import polynomial as poly
+from shapetools._inference.evaluation import IntegerArray
 from shapetools._inference.expression_text import clean
 from shapetools._inference.layout import Layout
 from shapetools._inference.size import Size, from_polynomial, to_polynomial
@@ -26,13 +29,28 @@ from shapetools._inference.ties import Formula, Ledger, Value
 if TYPE_CHECKING:
     from shapetools._bound.array import BoundArray
 
-SizeLike = SupportsIndex | Size | Sequence[int] | NDArray[np.integer[Any]]
+SizeLike: TypeAlias = "SupportsIndex | Size | Sequence[int] | NDArray[np.integer[Any]] | BoundArray"
 Combine = Callable[[Layout, Layout], Layout]
 Operator = Callable[["Dim", "Dim | SupportsIndex"], "Dim"]
 
 MAX_CACHED = 4096
 # A token is a bare object that stands for a dim, so neither keys nor values keep a dim alive.
 _cache: dict[tuple[Combine, object, object], tuple[weakref.ref[Dim], object]] = {}
+
+
+class Lengths(NamedTuple):
+    """One length for each entry of a batch."""
+
+    values: IntegerArray
+    batch: Dim | None  # the dim that counts the entries, if they are tied to one
+
+
+class Arrays(Protocol):
+    """What a dim needs of bound arrays."""
+
+    def index_values(self, dim: Dim) -> BoundArray: ...
+    def compare(self, ufunc: np.ufunc, dim: Dim, other: object) -> BoundArray: ...
+    def read_lengths(self, dim: Dim, size: object) -> Lengths: ...
 
 
 def _combine(combine: Combine, left: Dim | int, right: Dim | int) -> Dim:
@@ -62,7 +80,7 @@ def _operator(combine: Combine, *, is_reflected: bool = False, is_exact: bool = 
     return operator
 
 
-def _method(combine: Combine, doc: str, *, is_exact: bool = False) -> Operator:
+def _method(combine: Combine, summary: str, example: str, result: str, *, is_exact: bool = False) -> Operator:
     operator = _operator(combine, is_exact=is_exact)
 
     def method(self: Dim, other: Dim | SupportsIndex) -> Dim:
@@ -71,8 +89,20 @@ def _method(combine: Combine, doc: str, *, is_exact: bool = False) -> Operator:
             raise TypeError(f"expected a Dim or an integer, not {other!r:.60}")
         return result
 
-    method.__doc__ = doc
+    method.__doc__ = f"""{summary}
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> a, b = st.dims("a b", [2, 3])
+        >>> {example}
+        {result}
+        """
     return method
+
+
+def _ordering(ufunc: np.ufunc) -> Callable[[Dim, Dim | Size | ArrayLike], BoundArray]:
+    return lambda self, other: self._arrays.compare(ufunc, self, other)
 
 
 _floordiv, _div_left, _div_right, _ceildiv_left, _ceildiv_right = (
@@ -85,12 +115,32 @@ class Dim(ties.Variable):
     """An axis. Two dims are different axes even if their names and sizes are the same.
 
     Arithmetic with dims and integers keeps order: `a + b` is `a` followed by `b`, and `a * b` is one axis
-    with `a` outermost.
+    with `a` outermost. A comparison is a mask over index values. `==` and `!=` also have a truth value,
+    which says whether the two are the same axis.
+
+    Parameters
+    ----------
+    name : str
+        Only for display.
+    size : int, Size, sequence of int or BoundArray, optional
+        See `size`. By default, the extent of the first axis that the dim is bound to.
+
+    Examples
+    --------
+    >>> import shapetools as st
+    >>> i, j = st.Dim("i", 2), st.Dim("j", 3)
+    >>> i * j + 1
+    Dim('i*j+1', size=7)
+    >>> bool(i == j)
+    False
+    >>> (i == j).order(i, j).astype(int).tolist()
+    [[1, 0, 0], [0, 1, 0]]
     """
 
     __module__ = "shapetools"
     __slots__ = ("__weakref__", "_name", "_token")
     __array_ufunc__ = None  # so that a NumPy integer on the left defers to us
+    _arrays: ClassVar[Arrays]
 
     def __init__(self, name: str, size: SizeLike | None = None) -> None:
         if not isinstance(name, str):
@@ -103,13 +153,30 @@ class Dim(ties.Variable):
 
     @property
     def name(self) -> str:
+        """The name, or for the result of arithmetic its expression.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> (st.Dim("time") + 1).name
+        'time+1'
+        """
         return self._name
 
     @property
-    def size(self) -> Any:
+    def size(self) -> int | Size | NDArray[np.int64]:
         """An int, a `Size` while it is unknown, or an array with one length per batch entry.
 
-        An int can be set once. Lengths can be replaced for each batch.
+        An int can be set once. Lengths can be replaced for each batch. Lengths that are given as a bound
+        array are tied to its dim, and reductions then leave the padding out.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> batch, time = st.dims("batch time")
+        >>> time.size = st.bind([1, 3])[batch]
+        >>> batch.size, time.size
+        (2, array([1, 3]))
         """
         return self._read()
 
@@ -119,17 +186,38 @@ class Dim(ties.Variable):
 
     @property
     def is_known(self) -> bool:
-        """Whether the size is an int or per-entry lengths."""
+        """Whether the size is an int or per-entry lengths.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> st.Dim("i").is_known, st.Dim("j", 3).is_known
+        (False, True)
+        """
         return not isinstance(self._read(), Size)
 
     @property
     def max_size(self) -> int | Size:
-        """The extent of this axis in an array: the size, or the greatest of the lengths."""
+        """The extent of this axis in an array: the size, or the greatest of the lengths.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> st.Dim("time", [1, 3]).max_size
+        3
+        """
         size = self._read()
         return size if isinstance(size, (int, Size)) else int(size.max(initial=0))
 
     def mask(self) -> NDArray[np.bool_]:
-        """True at the positions within each length: (entries, max_size), or (size,) for an int size."""
+        """True at the positions within each length: (entries, max_size), or (size,) for an int size.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> st.Dim("time", [1, 2]).mask().tolist()
+        [[True, False], [True, True]]
+        """
         size = self._read()
         if isinstance(size, Size):
             raise ShapeError(f"dim {self.name!r} has no mask, because its size is not known")
@@ -137,17 +225,33 @@ class Dim(ties.Variable):
         return np.arange(lengths.max(initial=0)) < lengths[..., None]
 
     def arange(self) -> BoundArray:
-        """The index values along this dim, as a bound array: `i.arange() <= j.arange()` is a mask."""
-        from shapetools._bound.array import bind  # the one use of a later layer, which itself needs `Dim`
+        """The index values along this dim, as a bound array.
 
-        size = self.max_size
-        if isinstance(size, Size):
-            raise ShapeError(f"dim {self.name!r} has no index values yet, because its size is not known")
-        values: BoundArray = bind(np.arange(size))[self]
-        return values
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> i = st.Dim("i", 3)
+        >>> (i.arange() + 1).order(i)
+        array([1, 2, 3])
+        """
+        return self._arrays.index_values(self)
 
     def declare_same_as(self, other: Dim) -> None:
-        """Tie the two sizes together for good. The dims stay different axes."""
+        """Tie the two sizes together for good. The dims stay different axes.
+
+        Raises
+        ------
+        ShapeError
+            If the sizes cannot be equal. Nothing is changed then.
+
+        Examples
+        --------
+        >>> import shapetools as st
+        >>> half, whole = st.Dim("half"), st.Dim("whole", 10)
+        >>> whole.declare_same_as(2 * half)
+        >>> half.size
+        5
+        """
         if not isinstance(other, Dim):
             raise TypeError(f"declare_same_as takes a Dim, not {other!r:.60}")
         # The ledger solves for the first dim that it can, and a plain dim should follow a derived one.
@@ -168,12 +272,47 @@ class Dim(ties.Variable):
     __rfloordiv__ = _operator(_floordiv, is_reflected=True)
     __truediv__ = _operator(_div_right, is_exact=True)
     __rtruediv__ = _operator(_div_right, is_reflected=True, is_exact=True)
-    sub_left = _method(layout.subtract_left, "Remove `other` from the front.")
-    sub_right = _method(layout.subtract_right, "Remove `other` from the end, as `-` does.")
-    div_left = _method(_div_left, "Divide exactly by an outer factor.", is_exact=True)
-    div_right = _method(_div_right, "Divide exactly by an inner factor, as `/` does.", is_exact=True)
-    ceildiv_left = _method(_ceildiv_left, "Divide by an outer factor, rounding up.")
-    ceildiv_right = _method(_ceildiv_right, "Divide by an inner factor, rounding up.")
+    sub_left = _method(
+        layout.subtract_left, "Remove `other` from the front.", "(a + b).sub_left(a) is b", "True"
+    )
+    sub_right = _method(
+        layout.subtract_right,
+        "Remove `other` from the end, as `-` does.",
+        "(a + b).sub_right(b) is a",
+        "True",
+    )
+    div_left = _method(
+        _div_left, "Divide exactly by an outer factor.", "(a * b).div_left(a) is b", "True", is_exact=True
+    )
+    div_right = _method(
+        _div_right,
+        "Divide exactly by an inner factor, as `/` does.",
+        "(a * b).div_right(b) is a",
+        "True",
+        is_exact=True,
+    )
+    ceildiv_left = _method(
+        _ceildiv_left, "Divide by an outer factor, rounding up.", "b.ceildiv_left(a).size", "2"
+    )
+    ceildiv_right = _method(
+        _ceildiv_right, "Divide by an inner factor, rounding up.", "b.ceildiv_right(a).size", "2"
+    )
+
+    __lt__ = _ordering(np.less)
+    __le__ = _ordering(np.less_equal)
+    __gt__ = _ordering(np.greater)
+    __ge__ = _ordering(np.greater_equal)
+
+    def __eq__(self, other: object) -> BoundArray:  # type: ignore[override]
+        return self._arrays.compare(np.equal, self, other)
+
+    def __ne__(self, other: object) -> BoundArray:  # type: ignore[override]
+        return self._arrays.compare(np.not_equal, self, other)
+
+    __hash__ = object.__hash__
+
+    def _is_same_axis(self, other: object) -> bool:
+        return self is other
 
     def __neg__(self) -> Dim:
         return _combine(layout.multiply, -1, self)
@@ -192,6 +331,18 @@ class Dim(ties.Variable):
         except ShapeError as error:
             raise type(error)(f"dim {self.name!r:.200} has no size: {error}") from None
 
+    def _lengths(self) -> Lengths | None:
+        """None unless the size is per-entry lengths."""
+        if type(self._state) is int:
+            return None
+        with Ledger():  # so that the two come from the same batch
+            size = self._read()
+            return Lengths(size, self._batch()) if isinstance(size, np.ndarray) else None
+
+    def _batch(self) -> Any:
+        with Ledger() as ledger:
+            return ledger.batch(self._formula())
+
     def __str__(self) -> str:
         return self.name
 
@@ -203,6 +354,8 @@ class Dim(ties.Variable):
         if isinstance(size, Size) and any("#" in name for name in size.names):
             return f"Dim({self.name!r})"
         shown = np.array2string(size, separator=", ") if isinstance(size, np.ndarray) else repr(size)
+        if isinstance(size, np.ndarray) and (batch := self._batch()) is not None:
+            shown = f"bind({shown})[{batch}]"
         return f"Dim({self.name!r}, size={shown})"
 
     def __copy__(self) -> Self:
@@ -229,7 +382,7 @@ class Dim(ties.Variable):
 
 
 class DerivedDim(Dim):
-    """The result of arithmetic. Being a subclass leaves plain dims with `object`'s fast `==` and hash."""
+    """The result of arithmetic. Being a subclass leaves plain dims with `object`'s fast hash."""
 
     __slots__ = ("_cached_formula", "_hash", "_layout")
 
@@ -246,17 +399,18 @@ class DerivedDim(Dim):
 
     def _formula(self) -> Formula:
         if self._cached_formula is None:
-            leaves: dict[str, ties.Variable] = {}
-
-            def symbol_of(leaf: Dim) -> poly.Polynomial:
-                leaves[leaf._symbol] = leaf
-                return poly.atom(leaf._symbol)
-
-            self._cached_formula = Formula(layout.size(self._layout, symbol_of), leaves)
+            try:
+                self._cached_formula = _formula_of(self._layout, ties.formula_of)
+            except ShapeError:
+                # It may fit the limits once the sizes that are final stand in for their symbols.
+                with Ledger() as ledger:
+                    self._cached_formula = _formula_of(
+                        self._layout, lambda leaf: ledger.resolve(ties.formula_of(leaf))
+                    )
         return self._cached_formula
 
-    def __eq__(self, other: object) -> bool:
-        return self._layout == other._layout if isinstance(other, DerivedDim) else NotImplemented
+    def _is_same_axis(self, other: object) -> bool:
+        return isinstance(other, DerivedDim) and self._layout == other._layout
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -265,6 +419,17 @@ class DerivedDim(Dim):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dim._restore, (layout.to_plain(self._layout),)
+
+
+def _formula_of(parts: Layout, formula_of_leaf: Callable[[Dim], Formula]) -> Formula:
+    variables: dict[str, ties.Variable] = {}
+
+    def polynomial_of(leaf: Dim) -> poly.Polynomial:
+        formula = formula_of_leaf(leaf)
+        variables.update(formula.variables)
+        return formula.polynomial
+
+    return Formula(layout.size(parts, polynomial_of), variables)
 
 
 def _layout_of(operand: Dim | int) -> Layout:
@@ -279,35 +444,57 @@ def _from_layout(parts: Layout, token: object) -> Dim:
     return factor if isinstance(factor, Dim) else DerivedDim(parts, token)
 
 
-def _read_size(dim: Dim, size: SizeLike) -> Value:
-    value = from_polynomial(to_polynomial(size)) if isinstance(size, Size) else evaluation.as_integer(size)
-    if value is None:
-        lengths = evaluation.as_integer_array(size, f"the size of dim {dim.name!r}")
-        if lengths.ndim != 1:
+def _read_size(dim: Dim, size: Any) -> int | Size | Lengths:
+    if isinstance(size, Size):
+        value = from_polynomial(to_polynomial(size))
+    elif not isinstance(size, np.ndarray) and (integer := evaluation.as_integer(size)) is not None:
+        value = integer
+    else:
+        lengths = dim._arrays.read_lengths(dim, size)
+        if lengths.values.ndim == 1:
+            return lengths
+        if lengths.values.ndim:
             raise ShapeError(
-                f"dim {dim.name!r} needs one length per batch entry, not the shape {lengths.shape}"
+                f"dim {dim.name!r} needs one length per batch entry, not the shape {lengths.values.shape}"
             )
-        return lengths
+        value = int(lengths.values)
     if equations.is_negative(to_polynomial(value)):
         raise ShapeError(f"dim {dim.name!r} cannot have the negative size {value}")
     return value
 
 
-def set_sizes(sizes: Mapping[Dim, Value]) -> None:
+def set_sizes(sizes: Mapping[Dim, int | Size | Lengths]) -> None:
     """Set them all, or raise and set none."""
     with Ledger() as ledger:
         for dim, size in sizes.items():
             try:
                 if isinstance(size, int):
                     ledger.fix(dim._formula(), size)
-                else:
+                elif isinstance(size, Size):
                     ledger.give(dim._formula(), size)
+                else:
+                    ledger.give(dim._formula(), size.values, size.batch)
             except ShapeError as error:
-                raise ShapeError(f"cannot give {dim!r} the size {size}: {error}") from None
+                shown = size.values if isinstance(size, Lengths) else size
+                raise ShapeError(f"cannot give {dim!r} the size {shown}: {error}") from None
 
 
 def dims(names: str | Iterable[str], sizes: Iterable[SizeLike | None] | None = None) -> tuple[Dim, ...]:
-    """New dims, always as a tuple: `i, j = dims("i j")`. Spaces or commas separate the names."""
+    """New dims, always as a tuple.
+
+    Parameters
+    ----------
+    names : str or iterable of str
+        In one string, spaces or commas separate the names.
+    sizes : iterable, optional
+        For each name, what `Dim.size` takes, or None.
+
+    Examples
+    --------
+    >>> import shapetools as st
+    >>> st.dims("i j", [2, None])
+    (Dim('i', size=2), Dim('j'))
+    """
     if not isinstance(names, Iterable):
         raise TypeError(f'dims takes names, as in dims("i j"), not {names!r:.60}')
     words = clean(names).replace(",", " ").split() if isinstance(names, str) else list(names)

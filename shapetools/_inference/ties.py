@@ -3,7 +3,8 @@
 A variable is fixed (an int), defined (a `Formula` in other variables) or `Free`. An equation is solved for
 one free variable where it can be; otherwise it waits on its variables, and is tried again when one of them
 is defined. Per-entry lengths change with each batch, so they are never solved into anything: they hang on
-a free variable and are put in only when a size is read. That is why no size can go stale.
+a free variable, with the batch dim that they are tied to, and are put in only when a size is read. That is
+why no size can go stale.
 
 Changes are drafted in a `Ledger` and applied together, so a conflict leaves everything as it was.
 """
@@ -39,6 +40,9 @@ class Free(NamedTuple):
     given: Size | IntegerArray | None = None  # the caller's own expression, or this batch's lengths
     zeros: tuple[Formula, ...] = ()  # equations that could not be solved yet
     extents: tuple[Formula, ...] = ()  # definitions of other variables, which must come out whole and >= 0
+    batch: Variable | None = (
+        None  # the dim that counts the entries, if `given` is lengths that are tied to one
+    )
 
 
 State = int | Formula | Free
@@ -130,6 +134,21 @@ class Ledger:
                 formula = self._expand(Formula(simpler, formula.variables | zero.variables))
         return self._value(formula)
 
+    def batch(self, formula: Formula) -> Variable | None:
+        """The batch dim that the formula's lengths are tied to."""
+        return self._batch(self.resolve(formula))
+
+    def _batch(self, formula: Formula) -> Variable | None:
+        frees = self._frees(formula)
+        if len(counts := {len(free.given) for free in frees if isinstance(free.given, np.ndarray)}) > 1:
+            raise ShapeError(f"the lengths are for batches of {min(counts)} and {max(counts)} entries")
+        batches = list({free.batch: None for free in frees if free.batch is not None})
+        if len(batches) > 1:
+            raise ShapeError(
+                f"the lengths are tied to different batch dims, {batches[0]!r} and {batches[1]!r}"
+            )
+        return batches[0] if batches else None
+
     def _frees(self, formula: Formula) -> list[Free]:
         return [self._free(variable) for variable in formula.variables.values()]
 
@@ -138,8 +157,7 @@ class Ledger:
         given = dict(zip(formula.variables, [free.given for free in self._frees(formula)], strict=True))
         lengths = {symbol: value for symbol, value in given.items() if isinstance(value, np.ndarray)}
         if lengths and len(lengths) == len(given):
-            if len(counts := {len(value) for value in lengths.values()}) > 1:
-                raise ShapeError(f"the lengths are for batches of {min(counts)} and {max(counts)} entries")
+            self._batch(formula)  # raises unless they are of one batch
             return evaluation.evaluate(formula.polynomial, lengths)
         sizes = {symbol: to_polynomial(value) for symbol, value in given.items() if isinstance(value, Size)}
         return from_polynomial(
@@ -187,6 +205,7 @@ class Ledger:
         for symbol, free in zip(zero.variables, self._frees(zero), strict=True):
             by_knowledge[0 if free.given is None else 1 if isinstance(free.given, Size) else 2].append(symbol)
         unknown, symbolic, ragged = by_knowledge
+        ragged.sort(key=lambda symbol: self._free(zero.variables[symbol]).batch is not None)
         candidates = unknown or symbolic or (ragged if len(ragged) > 1 else [])
         for symbol in candidates:
             linear = equations.isolate(zero.polynomial, symbol)
@@ -211,7 +230,7 @@ class Ledger:
                 attached += (formula,)
                 self._changes[variable] = free._replace(**{field: attached})
 
-    def give(self, formula: Formula, value: Size | IntegerArray) -> None:
+    def give(self, formula: Formula, value: Size | IntegerArray, batch: Variable | None = None) -> None:
         """Hang lengths or an expression on the one free variable that `formula` depends on."""
         formula = self.resolve(formula)
         if not formula.variables and isinstance(value, Size):
@@ -237,7 +256,7 @@ class Ledger:
             lengths = own.evaluate(given=value)
             if (lengths < 0).any():
                 raise ShapeError(f"a dim would have the lengths {lengths}")
-            self._changes[variable] = free._replace(given=lengths)
+            self._changes[variable] = free._replace(given=lengths, batch=batch)
 
 
 def _is_usable_slope(slope: Polynomial, is_only_choice: bool) -> bool:
@@ -257,6 +276,8 @@ def to_plain(state: Formula | Free) -> dict[str, Any]:
     fields: dict[str, Any] = {field: list(map(plain, found)) for field, found in formulas.items() if found}
     if state.given is not None:
         fields["given"] = state.given if isinstance(state.given, Size) else state.given.tolist()
+    if state.batch is not None:
+        fields["batch"] = state.batch
     return fields
 
 
@@ -272,4 +293,6 @@ def from_plain(fields: dict[str, Any]) -> Formula | Free:
         return formula(fields["definition"])
     given = fields.get("given")
     zeros, extents = (tuple(map(formula, fields.get(field, ()))) for field in ("zeros", "extents"))
-    return Free(np.array(given, np.int64) if isinstance(given, list) else given, zeros, extents)
+    if isinstance(given, list):
+        given = np.array(given, np.int64)
+    return Free(given, zeros, extents, fields.get("batch"))
