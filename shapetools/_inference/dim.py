@@ -10,9 +10,9 @@ Index values and masks are bound arrays, which are a later layer. It fills in `D
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,7 +29,7 @@ from shapetools._inference.ties import Formula, Ledger, Value
 if TYPE_CHECKING:
     from shapetools._bound.array import BoundArray
 
-SizeLike: TypeAlias = "SupportsIndex | Size | Sequence[int] | NDArray[np.integer[Any]] | BoundArray"
+SizeLike = SupportsIndex | Size | ArrayLike  # a bound array is an `ArrayLike`
 Combine = Callable[[Layout, Layout], Layout]
 Operator = Callable[["Dim", "Dim | SupportsIndex"], "Dim"]
 
