@@ -1,5 +1,9 @@
 """Einsums of Dask arrays: lazy, right for any blocks, and on our kernels in the workers."""
 
+import math
+import tracemalloc
+from functools import partial
+
 import dask
 import dask.array as da
 import numpy as np
@@ -9,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import shapetools as st
 from shapetools._einsum import cache
+from tests.processes import output_of
 from tests.random_einsums import assert_same, random_case, whole_numbers
 
 
@@ -22,12 +27,14 @@ def in_random_blocks(rng, array):
     return da.from_array(array, [max(1, -(-extent // rng.integers(1, 4))) for extent in array.shape])
 
 
-def test_random_calls(rng):
-    for _ in range(200):
+@pytest.mark.parametrize("chunk_size", ["128 MiB", "64 B"])
+def test_random_calls(chunk_size, rng):
+    for _ in range(120):
         case = random_case(rng, 500, layouts=["C", "F"])
         first, *others = case.operands
         operands = [in_random_blocks(rng, x) if rng.random() < 0.8 else x for x in others]
-        lazy = st.einsum(case.subscripts, in_random_blocks(rng, first), *operands)
+        with dask.config.set({"array.chunk-size": chunk_size}):
+            lazy = st.einsum(case.subscripts, in_random_blocks(rng, first), *operands)
         dtype = np.result_type(*case.operands)
         exact = case.exact(dtype)
         assert (type(lazy), lazy.shape, lazy.dtype) == (da.Array, exact.shape, dtype), case
@@ -63,6 +70,54 @@ def test_calls_that_differ_only_in_subscripts_do_not_share_tasks():
         assert_array_equal(got, np.einsum(form, values, values))
 
 
+def test_masked_entries_are_left_out():
+    values = np.ma.masked_array(np.arange(8).reshape(2, 4), [[1, 1, 0, 0], [1, 1, 1, 1]])
+    x = da.from_array(values, (1, 2))
+    assert st.einsum("ij,j->i", x, np.ones(4)).compute().tolist() == [5, None]
+    assert st.einsum("ij,ij->", x, x).compute() == 13
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shape", "chunks"),
+    [
+        ("ij,kj->ik", (100_000, 1000), (100_000, 100)),
+        ("ij,kj->ik", (100_000, 1000), (100_000, 1000)),
+        ("i,j->ij", (100_000,), (50_000,)),
+        ("bi,bj->bij", (8, 50_000), (4, 50_000)),
+    ],
+)
+@pytest.mark.parametrize("mebibytes", [32, 128])
+def test_result_blocks_stay_near_the_configured_size(subscripts, shape, chunks, mebibytes):
+    x = da.ones(shape, chunks=chunks)
+    with dask.config.set({"array.chunk-size": f"{mebibytes} MiB"}):
+        lazy = st.einsum(subscripts, x, x)
+    assert mebibytes / 4 <= math.prod(lazy.chunksize) * lazy.itemsize / 2**20 <= mebibytes
+
+
+def test_blocks_that_do_not_grow_are_not_split():
+    x = da.ones((20_000, 20_000), chunks=10_000)
+    assert st.einsum("ij,jk->ik", x, x).chunks == x.chunks
+
+
+@pytest.mark.unsanitized
+@pytest.mark.filterwarnings("ignore:Increasing number of chunks")
+@pytest.mark.parametrize(
+    ("subscripts", "shape", "chunks"),
+    [("ij,kj->ik", (1000, 1600), (1000, 150)), ("ji,jk->ik", (6000, 400), (400, 400))],
+)
+def test_a_chunked_sum_takes_no_more_memory_than_dasks(subscripts, shape, chunks):
+    def peak(lazy):
+        tracemalloc.start()
+        try:
+            lazy.max().compute()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    x = da.random.default_rng(0).random(shape, chunks=chunks)
+    assert peak(st.einsum(subscripts, x, x)) <= peak(da.einsum(subscripts, x, x, optimize=True))
+
+
 def test_refusals():
     x = da.ones(4, chunks=2)
     with pytest.raises(st.ShapeError, match="extent 3 in operand 1, but 4"):
@@ -88,3 +143,11 @@ def test_a_cluster_of_two_processes(rng, tmp_path):
         assert list(client.run(st.get_num_threads).values()) == [1, 1]
         assert all(client.run(cache.cache_bytes).values())
     assert da.core.einsum_lookup.dispatch(np.ndarray) is np.einsum
+
+
+def test_the_process_scheduler_limits_threads_only_if_asked(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    default = int(output_of("-c", "import shapetools; print(shapetools.get_num_threads())"))
+    threads = partial(dask.delayed(st.get_num_threads)().compute, scheduler="processes", num_workers=1)
+    assert threads() == default
+    assert threads(initializer=partial(st.set_num_threads, 1)) == 1
