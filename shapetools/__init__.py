@@ -44,14 +44,18 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Load the symbolic layers, which take longer to import than all the rest."""
+        """Load the symbolic layers, which take longer to import than all the rest, or answer autoray."""
         if name not in __all__:
+            if "autoray" in sys.modules and not name.startswith("_"):
+                from shapetools.interop.autoray import numpy_fallback
+
+                if (found := numpy_fallback(name)) is not None:
+                    return found
             raise AttributeError(f"module 'shapetools' has no attribute {name!r}")
         import shapetools._symbolic as symbolic
 
         globals().update({public: getattr(symbolic, public) for public in symbolic.__all__})
         name_publicly(getattr(symbolic, public) for public in symbolic.__all__)
-        globals().pop("__getattr__", None)  # while it exists, every look-up on the module is slower
         return globals()[name]
 
     def __dir__() -> list[str]:

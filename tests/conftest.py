@@ -1,9 +1,19 @@
+import importlib
 import zlib
 
 import numpy as np
 import pytest
 
 import shapetools as st
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-hosts", action="store_true", help="fail, not skip, if a library is missing")
+
+
+def pytest_configure(config):
+    if config.getoption("--require-hosts"):
+        pytest.importorskip = lambda name, **options: importlib.import_module(name)
 
 
 @pytest.fixture

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from functorch.dim import dims as torch_dims
 
 import shapetools as st
 from shapetools import Dim, ShapeError, bind
@@ -359,12 +357,14 @@ def test_pickles_and_copies():
     ],
 )
 def test_functorch_agrees(formula):
+    torch, torch_dims = pytest.importorskip("torch"), pytest.importorskip("functorch.dim").dims
     arrays = [numbers(3, 4) / 2, numbers(4, 5) / 2, np.array([2, 0, -1, 1])]
     expected = formula(*map(torch.from_numpy, arrays), *torch_dims(3))
     np.testing.assert_allclose(formula(*map(bind, arrays), *st.dims("i j k")), expected.numpy(), strict=True)
 
 
 def test_the_example(capsys):
+    torch = pytest.importorskip("torch")
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples/attention.py"), run_name="__main__")
     assert capsys.readouterr().out == "(2, 10, 16) (2, 10, 16) (2, 16, 16)\n"
     q, k, v = np.random.default_rng(0).standard_normal((3, 2, 5, 12))

@@ -4,10 +4,13 @@ import math
 import tracemalloc
 from functools import partial
 
-import dask
-import dask.array as da
 import numpy as np
 import pytest
+
+pytest.importorskip("distributed")
+
+import dask
+import dask.array as da
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 

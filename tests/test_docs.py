@@ -18,7 +18,11 @@ def test_a_pages_blocks_run_in_one_namespace(page, tmp_path, monkeypatch):
     text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback has the page's lines
-        exec(compile(padding + block[1], page, "exec"), namespace)
+        try:
+            exec(compile(padding + block[1], page, "exec"), namespace)
+        except ModuleNotFoundError as error:
+            pytest.importorskip(error.name)  # a host that is not installed
+            raise
 
 
 def test_links_lead_somewhere():

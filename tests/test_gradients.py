@@ -7,7 +7,6 @@ import weakref
 
 import numpy as np
 import pytest
-import torch
 from numpy import ones
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -43,6 +42,7 @@ every_case = pytest.mark.parametrize(("subscripts", "shapes"), CASES)
 
 
 def torch_gradients(subscripts, upstream, operands):
+    torch = pytest.importorskip("torch")
     dtype = torch.from_numpy(np.zeros(1, np.result_type(*operands))).dtype
     leaves = [
         torch.tensor(x.astype(x.dtype.newbyteorder("="), order="C"), requires_grad=True) for x in operands

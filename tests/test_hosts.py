@@ -1,12 +1,12 @@
 """The libraries that take shapetools as a backend."""
 
+import functools
 import sys
 
-import cotengra
+import numpy as np
 import opt_einsum
 import pytest
 import threadpoolctl
-import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shapetools as st
@@ -16,14 +16,14 @@ from tests.processes import isolated, output_of
 from tests.random_einsums import random_case, whole_numbers
 
 
-@pytest.fixture
-def _our_kernels_run():
-    cache.clear_cache()
-    yield
-    assert cache.cache_bytes()
+def on_our_kernels(test):
+    @functools.wraps(test)
+    def checked(**parameters):
+        cache.clear_cache()
+        test(**parameters)
+        assert cache.cache_bytes()
 
-
-on_our_kernels = pytest.mark.usefixtures("_our_kernels_run")
+    return checked
 
 
 def test_importing_loads_nothing_but_numpy_and_the_standard_library():
@@ -56,14 +56,63 @@ def test_opt_einsum(rng):
     ],
 )
 def test_cotengra(options, rng):
+    cotengra = pytest.importorskip("cotengra")
     inputs, output, shapes, sizes = cotengra.utils.rand_equation(40, 3, n_out=3, n_hyper_in=2, seed=0)
     arrays = [rng.random(shape) for shape in shapes]
     tree = cotengra.array_contract_tree(inputs, output, sizes, optimize="greedy").slice(target_slices=2)
     assert_allclose(tree.contract(arrays, **options), tree.contract(arrays))
+    mantissa, exponent = tree.contract([1e20 * array for array in arrays], strip_exponent=True, **options)
+    assert_allclose(mantissa * 10 ** (exponent - 20 * len(arrays)), tree.contract(arrays))
+
+
+@on_our_kernels
+def test_a_quimb_circuit(rng):
+    qtn = pytest.importorskip("quimb.tensor")
+    circuit = qtn.Circuit(6)
+    for layer in range(4):
+        for qubit in range(6):
+            circuit.u3(*rng.random(3), qubit)
+        for qubit in range(layer % 2, 5, 2):
+            circuit.cnot(qubit, qubit + 1)
+    state, z = circuit.to_dense().ravel(), np.diag([1.0, -1.0])
+    options = {"backend": "shapetools", "optimize": "greedy", "simplify_sequence": ""}
+    assert_allclose(circuit.to_dense(**options).ravel(), state)
+    assert_allclose(circuit.amplitude("010011", **options), state[0b010011])
+    assert_allclose(
+        circuit.local_expectation(z, 0, **options), (abs(state) ** 2).reshape(2, -1).sum(1) @ z.diagonal()
+    )
+    assert list(circuit.sample(5, seed=0, **options)) == list(circuit.copy().sample(5, seed=0))
+    # Simplified to one tensor, a network is handed to the backend's `array`.
+    assert_allclose(qtn.Circuit(1).amplitude("0", backend="shapetools"), 1)
+
+
+@on_our_kernels
+def test_a_quimb_network():
+    lattice = pytest.importorskip("quimb.tensor").TN2D_rand(4, 4, 3, seed=0)
+    expected = lattice.contract(optimize="greedy")
+    assert_allclose(lattice.contract(optimize="greedy", backend="shapetools"), expected)
+    mantissa, exponent = lattice.contract(optimize="greedy", backend="shapetools", strip_exponent=True)
+    assert_allclose(mantissa * 10**exponent, expected)
+
+
+def test_autoray_finds_numpy_for_what_we_lack():
+    autoray = pytest.importorskip("autoray")
+    assert autoray.get_lib_fn("shapetools", "einsum") is st.einsum
+    assert autoray.get_lib_fn("shapetools", "broadcast_shapes") is st.broadcast_shapes
+    assert autoray.do("array", [1, 2], like="shapetools").tolist() == [1, 2]
+    # autoray's decompositions are the reduced ones, unlike NumPy's own.
+    assert autoray.do("linalg.svd", np.ones((5, 2)), like="shapetools")[0].shape == (5, 2)
+    assert not hasattr(st, "no_such_function")
+    assert "array" not in dir(st)
+
+
+def test_without_autoray_there_are_no_names_of_numpys():
+    assert output_of("-c", "import shapetools; print(hasattr(shapetools, 'array'))") == "False\n"
 
 
 @on_our_kernels
 def test_xarray(rng):
+    xr, _ = pytest.importorskip("xarray"), pytest.importorskip("dask.array")
     a = xr.DataArray(whole_numbers(rng, (4, 5, 6), "float32"), dims=["time", "x", "y"])
     b = xr.DataArray(whole_numbers(rng, (6, 5), "float32"), dims=["y", "x"], coords={"y": range(6)})
     for dim in ["x", ["x", "y"], ...]:
@@ -89,17 +138,15 @@ def test_threadpoolctl():
         assert st.get_num_threads() == 3
 
 
-@on_our_kernels
-def test_pyscf():
-    run = applications.coupled_cluster("6-31g")
-    with applications.pyscf_on_shapetools():
-        energy = run()
-    assert_allclose(energy, run(), rtol=1e-9)
+SMALL_SIZES = {"pyscf": ["6-31g"], "skfem": [1], "quimb": [10, 16], "tensorly": [12, 3]}
 
 
 @on_our_kernels
-def test_scikit_fem():
-    assemble = applications.elasticity(refinements=1)
-    with applications.scikit_fem_on_shapetools():
-        stiffness = assemble()
-    assert_allclose(stiffness.toarray(), assemble().toarray(), atol=1e-12)
+@pytest.mark.parametrize("name", applications.APPLICATIONS)
+def test_a_whole_program_agrees_with_itself_on_its_own_einsum(name):
+    host, application = name.partition(".")[0], applications.APPLICATIONS[name]
+    pytest.importorskip(host)
+    program = application.prepare(*SMALL_SIZES[host])
+    applications.run_in(application.theirs, program)
+    assert not cache.cache_bytes()
+    applications.check_agreement(application, program)

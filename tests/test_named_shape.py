@@ -5,7 +5,6 @@ import random
 
 import numpy as np
 import pytest
-import xarray
 
 import shapetools as st
 from shapetools import NamedShape, ShapeError, Size
@@ -57,6 +56,7 @@ def test_a_dim_is_followed():
 
 
 def test_elementwise_matches_xarray():
+    xarray = pytest.importorskip("xarray")
     rng = random.Random(0)
     sizes = {"N": 2, "C": 3, "H": 0, "W": 5}
     for _ in range(100):

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 
 import shapetools as st
 from shapetools import Shape, ShapeError, Size
@@ -68,6 +67,7 @@ def window_options(rng, count):
 
 
 def conv_case(rng):
+    torch = pytest.importorskip("torch")
     count, groups = rng.randint(1, 2), rng.randint(1, 2)
     options = {**window_options(rng, count), "groups": groups}
     shape = (2,) * rng.randint(0, 1) + (
@@ -84,6 +84,7 @@ def conv_case(rng):
 
 
 def pool_case(rng):
+    torch = pytest.importorskip("torch")
     window = random_shape(rng, 2, range(1, 6))
     options = {**window_options(rng, 2), "ceil_mode": rng.random() < 0.5}
     options["padding"] = [min(pad, width // 2) for pad, width in zip(options["padding"], window, strict=True)]
@@ -182,12 +183,15 @@ def test_broadcasting_ignores_argument_order(extents, expected):
             assert rule(*shapes) == (expected,)
 
 
+def test_a_torch_size_is_a_shape():
+    assert st.broadcast_shapes(pytest.importorskip("torch").Size([9, 3]), 3) == Shape(9, 3)
+
+
 def test_ways_to_write_a_shape():
     time = st.Dim("time", [3, 9])
     for shape in [
         np.array([9, 3]),
         [np.int8(9), Size(3)],
-        torch.Size([9, 3]),
         "9 3",
         (time, "3"),
         iter((9, 3)),

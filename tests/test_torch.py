@@ -7,6 +7,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.autograd.graph import allow_mutation_on_saved_tensors, saved_tensors_hooks

@@ -5,6 +5,9 @@ from functools import partial
 from itertools import product
 
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from torch import func
 from torch.autograd import forward_ad

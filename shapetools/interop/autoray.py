@@ -1,0 +1,15 @@
+"""What autoray finds in shapetools, for hosts such as quimb and cotengra that reach a backend through it.
+
+They take a backend to be a whole array library. Our arrays are NumPy's, so what we lack is NumPy's too.
+"""
+
+import autoray
+
+
+def numpy_fallback(name: str) -> object | None:
+    """NumPy's function or submodule, with autoray's own conventions, or None."""
+    try:
+        found: object = getattr(autoray.get_namespace("numpy"), name)
+    except ImportError:
+        return None
+    return found
