@@ -89,6 +89,8 @@ def test_calling_forms():
     a, b = leaves((2, 3), (3, 4))
     for arguments in [("ij,jk", [a, b]), (a, [0, 1], b, [1, 2]), (a, [..., 1], b, [1, 2], [..., 2])]:
         assert_close(einsum(*arguments), a @ b)
+    for subscripts in b"ij,jk", np.str_("ij,jk"):
+        assert_close(einsum(subscripts, a, b), a @ b)
     with torch.inference_mode():
         assert not einsum("ij,jk", a, b).requires_grad
     for dtype in torch.float16, torch.int32:

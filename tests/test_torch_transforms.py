@@ -254,3 +254,12 @@ def test_autocast_under_a_transform(transform):
     x = torch.tensor([[1.001, 2.0], [0.0, -1.0]])
     got, expected = (transform(partial(program, function))(x) for function in (einsum, torch.einsum))
     assert_close(got, expected, rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated", "ignore::torch.jit.TracerWarning")
+def test_autocast_is_traced():
+    x = torch.tensor([[1.001, 2.0], [0.0, -1.0]])
+    with torch.autocast("cpu"):
+        traced = torch.jit.trace(lambda x: einsum("ij,jk", x, x), x, check_trace=False)
+        expected = torch.einsum("ij,jk", -x, -x)
+    assert_close(traced(-x), expected, rtol=0, atol=0)

@@ -33,9 +33,9 @@ def read_labels(text: str, operands: Sequence[Tensor]) -> tuple[Sequence[Term], 
 
 def is_one(extent: int | torch.SymInt) -> bool:
     """An extent that depends on data is taken not to be broadcast, as PyTorch takes it."""
-    if isinstance(extent, int):
-        return extent == 1
-    return torch.fx.experimental.symbolic_shapes.guard_or_false(extent == 1)
+    if isinstance(extent, torch.SymInt):
+        return torch.fx.experimental.symbolic_shapes.guard_or_false(extent == 1)
+    return bool(extent == 1)  # under `torch.jit.trace`, an extent is a tensor
 
 
 def label_extents(terms: Sequence[Term], shapes: Sequence[Sequence[int]]) -> dict[int, int]:

@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import is_tensor_like
 
+from shapetools._planner.subscripts import split_arguments
 from shapetools._torch import autograd, labels, transforms  # noqa: F401
 
 __all__ = ["einsum"]
@@ -39,8 +40,10 @@ def einsum(*arguments: str | Tensor | Sequence[Tensor] | Sequence[int | Ellipsis
     tensor([2., 4.])
     """
     operands: Any
-    if arguments and isinstance(arguments[0], str):
+    if arguments and isinstance(arguments[0], (str, bytes)):
         text, operands = arguments[0], arguments[1:]
+        if type(text) is not str:
+            text = split_arguments((text,))[0]
         if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
             operands = operands[0]
     else:
