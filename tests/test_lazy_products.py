@@ -11,7 +11,7 @@ import pytest
 
 import shapetools as st
 from shapetools import Dim, ShapeError, bind
-from shapetools._bound import fusion
+from shapetools._bound import blocks
 from tests.memory import peak_bytes
 
 DTYPES = [*"?bBhHiIlLefdFD", ">i4", ">f8"]
@@ -38,7 +38,7 @@ def random_factor(rng, dims, dtypes):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_fusing_changes_neither_value_nor_dtype(seed, monkeypatch):
-    monkeypatch.setattr(fusion, "BLOCK_ELEMENTS", 20)
+    monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", 20)
     rng = random.Random(seed)
     for _ in range(300):
         dims = list(st.dims("a b c d", rng.choices([1, 2, 3, 5], k=4)))

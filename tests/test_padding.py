@@ -77,7 +77,7 @@ def test_every_reduction_and_scan(function):
 
 @pytest.mark.parametrize("padding", [np.nan, np.inf, 100])
 def test_fused_sums(padding, monkeypatch):
-    monkeypatch.delattr(reductions, "_unfused")
+    monkeypatch.delattr(reductions, "_Reduction")
     rng = random.Random(0)
     batch, query = tied([2, 4, 1], "query")
     dims = [batch, query, tied([3, 3, 1], "key", batch)[1], Dim("feature", 2)]
@@ -93,7 +93,6 @@ def test_fused_sums(padding, monkeypatch):
         check_against_loops(rng.choice([np.sum, np.mean]), product, dims, full, is_data, along)
 
 
-@np.errstate(invalid="ignore")
 def test_an_infinite_factor_does_not_meet_the_padding():
     batch, time = tied([1, 2, 0])
     x = bind([[1, 0], [1, 1], [0, 0]])[batch, time]

@@ -1,4 +1,4 @@
-"""`BoundArray`: Python's operators and NumPy's protocols, over a labelled array or a lazy product."""
+"""`BoundArray`: Python's operators and NumPy's protocols, over a labelled array or a lazy expression."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from shapetools._bound import functions, indexing, memory, padding, reductions
+from shapetools._bound import deferral, functions, indexing, memory, padding, reductions
 from shapetools._bound.conversion import as_array
-from shapetools._bound.expression import PYTHON_NUMBERS, Product, multiply
+from shapetools._bound.deferral import PYTHON_NUMBERS
+from shapetools._bound.expression import Expression, of_gather
 from shapetools._bound.functions import Function, Operand, Result
+from shapetools._bound.gather import Gather
 from shapetools._bound.labelled import Labelled, positional_shape
 from shapetools._bound.methods import Axes, Axis, NumPyMethods
 from shapetools._bound.padding import NO_PADDING, Padded, Padding
@@ -65,7 +67,7 @@ class BoundArray(NumPyMethods):
     __module__ = "shapetools"
     __slots__ = ("_padding", "_value")
 
-    def __init__(self, value: Labelled | Product, padded: Padding = NO_PADDING) -> None:
+    def __init__(self, value: Labelled | Expression, padded: Padding = NO_PADDING) -> None:
         self._value = value
         self._padding = padded
 
@@ -197,7 +199,7 @@ class BoundArray(NumPyMethods):
             _refuse_out(options)
             if "where" in options:
                 mask = bind(options.pop("where"))
-                where, padded = mask._value.compute(), _joined_padding((self, mask))
+                where, padded = mask._value, _joined_padding((self, mask))
         return _wrap(*reductions.apply(function, self._value, padded, axis, options, where))
 
     def __mul__(self, other: ArrayLike | Size) -> BoundArray:
@@ -316,8 +318,8 @@ def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
     array : array_like
         Its values are not read yet, unless `copy` is True.
     copy : bool, optional
-        By default the result is a view, and a lazy product copies it if you could still change it. False is
-        your promise not to change it, so nothing copies it. True copies it now, and never again.
+        By default the result is a view, and a lazy operation copies it if you could still change it. False
+        is your promise not to change it, so nothing copies it. True copies it now, and never again.
 
     Raises
     ------
@@ -342,7 +344,7 @@ def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
         array if isinstance(array, BoundArray) else BoundArray(Labelled(as_array(array), (), memory.EXPOSED))
     )
     value = bound._value
-    if isinstance(value, Labelled):  # a lazy product has its own values already
+    if isinstance(value, Labelled):  # a lazy expression has its own values already
         value = (
             Labelled(snapshot(value.array), value.dims)
             if copy
@@ -351,7 +353,7 @@ def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
     return BoundArray(value, bound._padding)
 
 
-def _wrap(value: Labelled | Product | tuple[Labelled, ...], padded: Padding) -> BoundArray:
+def _wrap(value: Labelled | Expression | tuple[Labelled, ...], padded: Padding) -> BoundArray:
     """A `BoundArray` while dims remain. See that class for the annotation."""
     result: Any
     if isinstance(value, tuple):
@@ -371,15 +373,12 @@ def _joined_padding(operands: Iterable[Any]) -> Padding:
     return padding.join(found) if found else NO_PADDING
 
 
-def _lazy(operand: Any) -> Labelled | Product | complex:
+def _lazy(operand: Any) -> Labelled | Expression | complex | None:
     if isinstance(operand, BoundArray):
         return operand._value
-    return operand if type(operand) in PYTHON_NUMBERS else Labelled(as_array(operand), (), memory.EXPOSED)
-
-
-def _computed(operand: Any) -> Operand:
-    value = None if operand is None else _lazy(operand)
-    return value.compute() if isinstance(value, Product) else value
+    if operand is None or type(operand) in PYTHON_NUMBERS:
+        return operand  # type: ignore[no-any-return]
+    return Labelled(as_array(operand), (), memory.EXPOSED)
 
 
 def _as_index(item: Any) -> Any:
@@ -387,7 +386,7 @@ def _as_index(item: Any) -> Any:
     if not isinstance(item, BoundArray):
         return item
     indices = item._value.compute()
-    return padding.fill(indices, padding.masks(item._padding, indices))
+    return padding.zeroed(indices, padding.masks(item._padding, indices))
 
 
 def _index(value: Labelled, padded: Padding, items: Sequence[Any]) -> BoundArray:
@@ -395,7 +394,10 @@ def _index(value: Labelled, padded: Padding, items: Sequence[Any]) -> BoundArray
     result = indexing.index(value, [*map(_as_index, items)])
     groups = [item if isinstance(item, (tuple, list)) else [item] for item in items]
     named = [dim for group in groups for dim in group if isinstance(dim, Dim)]
-    return _wrap(result, padding.join([padded, of_indices, padding.of_dims(named)]))
+    return _wrap(
+        of_gather(result) if isinstance(result, Gather) else result,
+        padding.join([padded, of_indices, padding.of_dims(named)]),
+    )
 
 
 def _refuse_out(options: dict[str, Any]) -> None:
@@ -406,16 +408,29 @@ def _refuse_out(options: dict[str, Any]) -> None:
 
 
 def _multiply(left: Any, right: Any) -> BoundArray:
-    return _wrap(multiply(_lazy(left), _lazy(right)), _joined_padding((left, right)))
+    padded = _joined_padding((left, right))
+    product = (
+        None if right is None or left is None else deferral.multiply(_lazy(left), _lazy(right), bool(padded))
+    )
+    return _wrap(product, padded) if product else _call_ufunc(np.multiply, (left, right), {})
 
 
-def _map(apply: Callable[[Sequence[Operand]], Result], operands: Sequence[Any]) -> BoundArray:
-    values, padded = [*map(_computed, operands)], _joined_padding(operands)
-    return _wrap(padding.quietly(apply, values, padded) if padded else apply(values), padded)
+def _map(
+    function: Function | None, apply: Callable[[Sequence[Operand]], Result], operands: Sequence[Any]
+) -> BoundArray:
+    """`apply` computes it now. A `function`, if given, does the same elementwise and may be deferred."""
+    values, padded = [*map(_lazy, operands)], _joined_padding(operands)
+    if function and (lazy := deferral.elementwise(function, values, bool(padded))):
+        return _wrap(lazy, padded)
+    computed = [value.compute() if isinstance(value, Expression) else value for value in values]
+    return _wrap(padding.quietly(apply, computed, padded) if padded else apply(computed), padded)
 
 
 def _call_ufunc(ufunc: np.ufunc, operands: Sequence[Any], options: dict[str, Any]) -> BoundArray:
-    return _map(lambda values: functions.call_ufunc(ufunc, values, options), operands)
+    is_plain = ufunc.nout == 1 and ufunc.signature is None and not options
+    return _map(
+        ufunc if is_plain else None, lambda values: functions.call_ufunc(ufunc, values, options), operands
+    )
 
 
 def _elementwise(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -> BoundArray:
@@ -425,4 +440,4 @@ def _elementwise(function: Function, arguments: Sequence[Any], options: dict[str
     def call(*aligned: Any) -> Any:
         return function(*aligned[:count], **dict(zip(options, aligned[count:], strict=True)))
 
-    return _map(lambda values: functions.elementwise(call, values), [*arguments, *options.values()])
+    return _map(call, lambda values: functions.elementwise(call, values), [*arguments, *options.values()])

@@ -11,7 +11,7 @@ import numpy as np
 from shapetools._bound import padding
 from shapetools._bound.array import BoundArray, bind
 from shapetools._bound.conversion import as_array
-from shapetools._bound.expression import Product
+from shapetools._bound.expression import Expression
 from shapetools._bound.labelled import Labelled, show
 from shapetools._bound.padding import Padding
 from shapetools._errors import ShapeError
@@ -63,7 +63,7 @@ class Comparison(BoundArray):
         ]
 
     @property
-    def _value(self) -> Labelled | Product:  # type: ignore[override]
+    def _value(self) -> Labelled | Expression:  # type: ignore[override]
         mask: BoundArray = self._ufunc(*self._arrays())
         return mask._value
 

@@ -8,7 +8,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from shapetools._bound.dtypes import is_bfloat16
 from shapetools._bound.labelled import (
     Labelled,
     align,
@@ -49,6 +51,38 @@ ELEMENTWISE: dict[Function, int] = {
     np.imag: 1,
 }
 SUPPORTED = {*REDUCTIONS, *SEARCHES, *SCANS, *ELEMENTWISE}
+
+
+_UFUNC_OF: dict[Function, np.ufunc] = {
+    np.sum: np.add,
+    np.prod: np.multiply,
+    np.max: np.maximum,
+    np.amax: np.maximum,
+    np.min: np.minimum,
+    np.amin: np.minimum,
+    np.any: np.logical_or,
+    np.all: np.logical_and,
+}
+
+
+def ufunc_of(function: Function) -> np.ufunc | None:
+    """The ufunc whose `reduce` this is, if any."""
+    ufunc = _UFUNC_OF.get(function)
+    return ufunc or (getattr(function, "__self__", None) if function.__name__ == "reduce" else None)
+
+
+def is_scan(function: Function) -> bool:
+    return function in SCANS or function.__name__ == "accumulate"
+
+
+def _along(function: Function, array: NDArray[Any], **options: Any) -> Any:
+    """NumPy would add bfloat16 in bfloat16, where a sum of ones stops at 256. We round once, at the end."""
+    asked = options.get("dtype")
+    if not is_bfloat16(array.dtype) or not (asked is None or is_bfloat16(np.dtype(asked))):
+        return function(array, **options)
+    options.pop("dtype", None)
+    result = np.asarray(function(array.astype(np.float32), **options))
+    return result.astype(array.dtype) if result.dtype == np.float32 else result
 
 
 def _label(result: Any, dims: tuple[Dim, ...]) -> Labelled:
@@ -122,7 +156,7 @@ def reduce(
         options["where"] = where.array
     axes = find_axes(function.__name__, value, axis)
     dims = reduced_dims(function.__name__, value, axes, options.get("keepdims", False))
-    result = function(value.array, axis=tuple(axes), **options)
+    result = _along(function, value.array, axis=tuple(axes), **options)
     # `count_nonzero` may return a Python int.
     return _label(np.intp(result) if function is np.count_nonzero and not dims else result, dims)
 
@@ -130,19 +164,19 @@ def reduce(
 def search(function: Function, value: Labelled, axis: object = None, *, keepdims: bool = False) -> Labelled:
     """`argmax` and its like, which take one axis, or else count through all the positional ones."""
     if axis is None:
-        found = function(_flatten(value).array, axis=-1)
+        found = _along(function, _flatten(value).array, axis=-1)
         ones = (1,) * len(positional_shape(value)) * keepdims
         return _label(found.reshape(found.shape + ones), value.dims)
     position = find_axis(function.__name__, value, axis)
     dims = reduced_dims(function.__name__, value, [position], keepdims)
-    return _label(function(value.array, axis=position, keepdims=keepdims), dims)
+    return _label(_along(function, value.array, axis=position, keepdims=keepdims), dims)
 
 
 def scan(function: Function, value: Labelled, axis: object, **options: Any) -> Labelled:
     if axis is None:
         value, axis = _flatten(value), 0
     return _label(
-        function(value.array, axis=find_axis(function.__name__, value, axis), **options), value.dims
+        _along(function, value.array, axis=find_axis(function.__name__, value, axis), **options), value.dims
     )
 
 

@@ -1,201 +1,213 @@
-"""Summing a lazy product without ever holding all of it.
+"""Reducing a lazy value by einsum: the sum of a product, and its like in other semirings.
 
-One einsum does it when computing everything in the sum's dtype gives what NumPy's own steps would. That is so
-for bools, for floats up to rounding, for integers of the sum's own type (which wrap alike in any order), and
-for narrower integers whose values are too small to wrap. Otherwise the product is computed as written, one
-block at a time.
+A step of the product is *opened*, so that its operands become the einsum's, when doing it in the sum's dtype
+gives what NumPy's own step would. That is so for bools, for floats up to rounding, for integers of the sum's
+own type (which wrap alike in any order), and for narrower integers whose values are too small to wrap. Any
+other step is a factor that must be computed as written, one block at a time if it is large.
 """
 
 from __future__ import annotations
 
-from itertools import product as cartesian_product
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shapetools._bound import padding
-from shapetools._bound.expression import Node, Product, flatten, fold, map_factors
-from shapetools._bound.labelled import (
-    WHOLE,
-    Labelled,
-    align,
-    find_axes,
-    join_dims,
-    positional_shape,
-    reduced_dims,
-    take,
-)
-from shapetools._einsum.functions import einsum
-
-MAX_FUSED_FACTORS = 10_000  # the einsum's limit on operands
-BLOCK_ELEMENTS = 1 << 17  # a megabyte of int64, so that a block stays in cache between its steps
-_FIRST_LETTERS = "abcdefghijklmnopqrstuvwxyz"
-_MANY_LETTERS = 0x20000  # the start of a run of more letters than the einsum takes labels
+from shapetools._bound import blocks, deferral, padding
+from shapetools._bound.contraction import SUM_OF_PRODUCTS, Semiring, contract, contract_by_row
+from shapetools._bound.dtypes import is_float, is_number, working_type
+from shapetools._bound.expression import Expression, Node, Term, current, evaluate, fold, leaves, terms
+from shapetools._bound.gather import Gather
+from shapetools._bound.labelled import Frame, Labelled, Value, align, frame_of, join_dims
 
 Dtype = np.dtype[Any]
 Interval = tuple[int, int]
 
 
 def reduce(
-    product: Product,
-    is_mean: bool,
-    axis: object,
+    semiring: Semiring,
+    value: Expression,
+    axes: list[int],
     masks: list[Labelled],
+    is_mean: bool,
     dtype: DTypeLike | None = None,
-    keepdims: bool = False,
 ) -> Labelled | None:
-    """The sum or the mean, or None if it should be taken from the computed product."""
-    operation = "mean" if is_mean else "sum"
-    if isinstance(product.root.state, Labelled):
+    """None if it cannot be fused."""
+    is_sum = semiring is SUM_OF_PRODUCTS
+    # An empty sum is 0 even where a factor outside it is infinite.
+    if (
+        value.root.function is not semiring.times
+        or value.root.count > deferral.MAX_TERMS
+        or 0 in value.extents
+    ):
+        return None
+    result_type = _default_type(value.dtype, is_mean, is_sum) if dtype is None else np.dtype(dtype)
+    if not is_sum and (masks or not is_float(result_type)):
+        return None
+    if not is_number(result_type) or (is_mean and result_type.kind in "biu"):
+        return None
+    sum_type = working_type(result_type)
+    if value.dtype is not sum_type and not np.can_cast(value.dtype, sum_type):
+        return None
+    factors = _factors(semiring, value.root, sum_type)
+    if factors[0] is value.root:
         return None
     if masks:
-        product = _without_padding(product, masks)
-    axes = find_axes(operation, product, axis)
-    dims = reduced_dims(operation, product, axes, keepdims)
-    result_type = _default_type(product.dtype, is_mean) if dtype is None else np.dtype(dtype)
-    kinds = "fc" if is_mean else "biufc"
-    if result_type.kind not in kinds:
-        return None
-    # float16 would overflow in a partial sum that the unfused route never forms.
-    sum_type = np.dtype(np.float32) if result_type.type is np.float16 else result_type
-    total = _fused_sum(product, axes, sum_type)
-    if total is None:
-        total = _sum_in_blocks(product, axes, sum_type)
-    if masks and np.isnan(total).any():
-        return None  # it may be only zeroed padding times an infinite factor
-    if is_mean and masks:
-        counts = align(_count_data(product, axes, masks), dims, total.ndim - len(dims))
-        if not counts.all():
-            return None  # whether to warn depends on whether those results are padding themselves
-        total /= counts
-    elif is_mean:
-        total /= np.float64(prod([product.extents[axis] for axis in axes]))
-    if keepdims:
-        total = np.expand_dims(total, axes)
-    return Labelled(total if sum_type is result_type else total.astype(result_type), dims)
+        total = _padded_sum(value, factors, axes, masks, is_mean, sum_type)
+        if total is None:
+            return None
+    else:
+        total = _total(semiring, value, factors, axes, sum_type)
+        if is_mean:
+            total.array /= np.float64(prod([value.extents[axis] for axis in axes]))
+    return total if sum_type is result_type else Labelled(total.array.astype(result_type), total.dims)
 
 
-def _without_padding(product: Product, masks: list[Labelled]) -> Product:
-    """Zero wherever it was padding."""
-    factors, _ = flatten(product.root)
-    cleared = product.with_root(map_factors(product.root, lambda factor: padding.fill(factor, masks)))
-    for mask in masks:
-        if not any(set(mask.dims) <= set(factor.dims) for factor in factors):
-            cleared = Product(cleared, mask)
-    return cleared
-
-
-def _count_data(product: Product, axes: list[int], masks: list[Labelled]) -> Labelled:
-    """How many terms each sum has."""
-    along = {product.dims[axis] for axis in axes if axis < len(product.dims)}
-    masks = [mask for mask in masks if along.intersection(mask.dims)]
-    extents = join_dims(masks)
-    label = {dim: at for at, dim in enumerate(extents)}
-    kept = tuple([dim for dim in extents if dim not in along])
-    operands = [part for mask in masks for part in (mask.array, [label[dim] for dim in mask.dims])]
-    counts = einsum(*operands, [label[dim] for dim in kept], dtype=np.float64)
-    unmasked = [axis for axis in axes if axis >= len(product.dims) or product.dims[axis] not in extents]
-    return Labelled(np.asarray(counts * float(prod([product.extents[axis] for axis in unmasked]))), kept)
-
-
-def _default_type(dtype: Dtype, is_mean: bool) -> Dtype:
+def _default_type(dtype: Dtype, is_mean: bool, is_sum: bool) -> Dtype:
     """As in NumPy, only bools and integers are widened."""
-    if dtype.kind in "fc":
+    if dtype.kind not in "biu" or not is_sum:
         return dtype
     if is_mean:
         return np.dtype(np.float64)
     return np.promote_types(dtype, np.uintp if dtype.kind == "u" else np.intp)
 
 
-def _fused_sum(product: Product, axes: list[int], dtype: Dtype) -> NDArray[Any] | None:
-    if product.root.count > MAX_FUSED_FACTORS or 0 in product.extents:
-        return None  # an empty sum is 0 even where a factor outside it is infinite
-    factors, step_types = flatten(product.root)
-    if step_types.count(dtype) < len(step_types) and not _is_exact_in(product, step_types, dtype):
-        return None
-    arrays = [factor.array for factor in factors]
-    return np.asarray(einsum(_subscripts(product, factors, axes), *arrays, dtype=dtype))
+def _factors(semiring: Semiring, root: Node, dtype: Dtype) -> list[Term]:
+    times = semiring.times
+    wrapping: set[Node] | None = None
+
+    def is_opened(node: Node) -> bool:
+        nonlocal wrapping
+        if node.function is not times:
+            return False
+        if node.dtype.kind not in "biu" or node.dtype == dtype:
+            return True
+        if times is not np.multiply:
+            return False
+        if node.dtype.kind == "b":
+            return True
+        if wrapping is None:
+            wrapping = _wrapping_steps(root)
+        return node not in wrapping
+
+    return terms(root, is_opened)
 
 
-def _subscripts(product: Product, factors: list[Labelled], axes: list[int]) -> str:
-    """Each axis of the product has a letter. Positional axes align from the right."""
-    rank = len(product.extents)
-    output = letters = _letters(rank)
-    letter_of = {dim: letters[axis] for axis, dim in enumerate(product.dims)}
-    terms = []
-    for factor in factors:
-        term = ""
-        for dim in factor.dims:
-            term += letter_of[dim]
-        terms.append(term + letters[rank - len(factor.extents) + len(term) :])
-    for axis in axes:
-        output = output.replace(letters[axis], "")
-    return f"{','.join(terms)}->{output}"
+def _wrapping_steps(root: Node) -> set[Node]:
+    """The multiplications of integers whose results may not fit their dtypes."""
+    wrapping: set[Node] = set()
 
-
-def _letters(count: int) -> str:
-    if count <= len(_FIRST_LETTERS):
-        return _FIRST_LETTERS[:count]
-    return "".join(map(chr, range(_MANY_LETTERS, _MANY_LETTERS + count)))
-
-
-def _is_exact_in(product: Product, step_types: list[Dtype], dtype: Dtype) -> bool:
-    if not np.can_cast(product.dtype, dtype):
-        return False
-    if all(step.kind not in "iu" or step == dtype for step in step_types):
-        return True
-    wraps = False
-
-    def of_factor(factor: Labelled) -> Interval | None:
-        return (int(factor.array.min()), int(factor.array.max())) if factor.dtype.kind in "biu" else None
-
-    def of_node(node: Node, left: Interval | None, right: Interval | None) -> Interval | None:
-        nonlocal wraps
-        if wraps or left is None or right is None or node.dtype.kind not in "biu" or node.dtype == dtype:
+    def of_leaf(leaf: Labelled | Gather) -> Interval | None:
+        if isinstance(leaf, Gather) or leaf.dtype.kind not in "biu":
             return None
-        corners = [one * other for one in left for other in right]
-        if node.dtype.kind != "b":
-            wraps = min(corners) < np.iinfo(node.dtype).min or max(corners) > np.iinfo(node.dtype).max
-        return min(corners), max(corners)
+        return int(leaf.array.min()), int(leaf.array.max())
 
-    fold(product.root, of_factor, of_node)
-    return not wraps
+    def of_node(node: Node, operands: list[Any]) -> Interval | None:
+        if node.dtype.kind not in "iu":
+            return (0, 1) if node.dtype.kind == "b" else None
+        limits = np.iinfo(node.dtype)
+        if node.function is np.multiply:
+            corners = [one * other for one in operands[0] for other in operands[1]]
+            if limits.min <= min(corners) and max(corners) <= limits.max:
+                return min(corners), max(corners)
+            wrapping.add(node)
+        return limits.min, limits.max
+
+    fold(root, of_leaf, of_node)
+    return wrapping
 
 
-def _sum_in_blocks(product: Product, axes: list[int], dtype: Dtype) -> NDArray[Any]:
-    kept = [axis for axis in range(len(product.extents)) if axis not in axes]
-    total = np.zeros([product.extents[axis] for axis in kept], dtype)
-    if 0 in product.extents:
-        return total
-    cuts = [
-        [slice(start, start + width) for start in range(0, extent, width)]
-        for extent, width in zip(product.extents, _block_extents(product.extents), strict=True)
-    ]
-    for block in cartesian_product(*cuts):
-        part = take(total, [block[axis] for axis in kept])
-        part += _compute_block(product, block).sum(tuple(axes), dtype)
+def _total(semiring: Semiring, frame: Value, factors: list[Any], axes: list[int], dtype: Dtype) -> Labelled:
+    dims = tuple([dim for axis, dim in enumerate(frame.dims) if axis not in axes])
+    if Node not in map(type, factors):
+        return Labelled(contract(semiring, frame, factors, axes, dtype), dims)
+    lazy = _settle(frame, factors)
+    factors = [*map(current, factors)]
+    if not lazy:
+        return Labelled(contract(semiring, frame, factors, axes, dtype), dims)
+
+    others = [factor for factor in factors if factor is not lazy[0]]
+    if len(others) == len(factors) - 1 and len(lazy) == 1 and (gather := _gather_of(lazy[0])):
+        total = contract_by_row(semiring, frame, gather, others, axes, dtype)
+        if total is not None:
+            return Labelled(total, dims)
+
+    for node in lazy:
+        deferral.note_pass(node)
+    if not (lazy := [node for node in lazy if current(node) is node]):
+        return _total(semiring, frame, [*map(current, factors)], axes, dtype)
+    # A matrix product needs wider blocks than a single pass does.
+    is_one_pass = set().union(*[blocks.span(frame, factor) for factor in factors]) == blocks.span(
+        frame, lazy[0]
+    )
+    limit = blocks.BLOCK_ELEMENTS if is_one_pass else blocks.WIDE_BLOCK_ELEMENTS
+    widths = blocks.choose_widths(frame, lazy, axes, limit, keeps_rows=False)
+
+    def of_block(block: blocks.Block) -> NDArray[Any]:
+        return contract(semiring, frame, blocks.compute(frame, factors, block), axes, dtype)
+
+    return blocks.reduce(
+        frame, axes, widths, of_block, semiring.plus, lambda part: Labelled(np.asarray(part), dims)
+    )
+
+
+def _settle(frame: Value, factors: list[Term]) -> list[Node]:
+    """Compute the factors that fit in a block, and return the others."""
+    lazy = []
+    for node in dict.fromkeys(factor for factor in factors if isinstance(factor, Node)):
+        if prod([frame.extents[axis] for axis in blocks.span(frame, node)]) <= blocks.BLOCK_ELEMENTS:
+            evaluate(node)
+        else:
+            lazy.append(node)
+    return lazy
+
+
+def _gather_of(term: Term) -> Gather | None:
+    state = term.state if isinstance(term, Node) and term.function is None else None
+    return state[0] if isinstance(state, tuple) else None
+
+
+def _padded_sum(
+    value: Expression,
+    factors: list[Term],
+    axes: list[int],
+    masks: list[Labelled],
+    is_mean: bool,
+    dtype: Dtype,
+) -> Labelled | None:
+    """The padding is zeroed, in each factor that has any or else by a factor of its own."""
+    frame = frame_of([value, *masks])
+    gained = len(frame.dims) - len(value.dims)
+    axes = [axis if axis < len(value.dims) else axis + gained for axis in axes]
+    cleared: dict[Term, Term] = {}
+    unused = dict.fromkeys(masks)
+    for factor in dict.fromkeys(factors):
+        # A gather's padding is rows of its source, which can be multiplied by 0 where they lie.
+        dims = set() if _gather_of(factor) else join_dims(leaves([factor])).keys()
+        term = factor
+        for mask in masks:
+            if dims >= set(mask.dims):
+                term = Node(padding.zero_outside, (term, mask), factor.dtype)
+                unused.pop(mask, None)
+        cleared[factor] = evaluate(term) if isinstance(factor, Labelled) else term
+    total = _total(SUM_OF_PRODUCTS, frame, [*map(cleared.get, factors), *unused], axes, dtype)
+    if np.isnan(total.array).any():
+        return None  # it may be only zeroed padding times an infinite factor
+    if is_mean:
+        counts = align(_count_data(frame, axes, masks), total.dims, total.array.ndim - len(total.dims))
+        if not counts.all():
+            return None  # whether to warn depends on whether those results are padding themselves
+        total.array /= counts
     return total
 
 
-def _block_extents(extents: tuple[int, ...]) -> list[int]:
-    """Halve the longest side until it fits, which keeps the factors' parts small beside the block."""
-    block = list(extents)
-    while prod(block) > BLOCK_ELEMENTS:
-        longest = block.index(max(block))
-        block[longest] = -(-block[longest] // 2)
-    return block
-
-
-def _compute_block(product: Product, block: tuple[slice, ...]) -> NDArray[Any]:
-    cut_of = dict(zip(product.dims, block, strict=False))
-
-    def of_factor(factor: Labelled) -> Labelled:
-        shape = positional_shape(factor)
-        cuts = zip(shape, block[len(block) - len(shape) :], strict=True)
-        key = [cut_of[dim] for dim in factor.dims]
-        key += [WHOLE if extent == 1 else cut for extent, cut in cuts]
-        return Labelled(take(factor.array, key), factor.dims)
-
-    return product.with_root(map_factors(product.root, of_factor)).compute().array
+def _count_data(frame: Frame, axes: list[int], masks: list[Labelled]) -> Labelled:
+    """How many terms each sum has."""
+    along = {frame.dims[axis] for axis in axes if axis < len(frame.dims)}
+    masks = [mask for mask in masks if along.intersection(mask.dims)]
+    masked = frame_of(masks)
+    summed = [axis for axis, dim in enumerate(masked.dims) if dim in along]
+    counts = _total(SUM_OF_PRODUCTS, masked, masks, summed, np.dtype(np.float64))
+    counts.array *= prod([frame.extents[axis] for axis in axes]) / prod([masked.extents[at] for at in summed])
+    return counts

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from shapetools._bound.conversion import as_array
+from shapetools._bound.gather import Gather, settle
 from shapetools._bound.labelled import (
     WHOLE,
     Labelled,
@@ -59,7 +60,7 @@ def bind_plainly(value: Labelled, key: tuple[Any, ...]) -> Labelled | None:
     return Labelled(value.array, dims, value.memory)
 
 
-def index(value: Labelled, key: Sequence[Any]) -> Labelled:
+def index(value: Labelled, key: Sequence[Any]) -> Labelled | Gather:
     items = _read_key(key, positional_shape(value))
     basic = [WHOLE if isinstance(item, (tuple, Labelled)) else item for item in items]
     view = value.view(take(value.array, [*[WHOLE] * len(value.dims), *basic]), value.dims)
@@ -67,9 +68,10 @@ def index(value: Labelled, key: Sequence[Any]) -> Labelled:
     splits = {axis: item for axis, item in enumerate(remaining) if isinstance(item, tuple)}
     extents = _known_extents(view, splits)
     inferred = _infer_extents(positional_shape(view), splits, extents)
-    result = _bind(view, splits, extents | inferred)
+    bound = _bind(view, splits, extents | inferred)
+    result: Labelled | Gather = bound
     if any(isinstance(item, Labelled) for item in items):
-        result = _gather(result, [item for item in items if not isinstance(item, tuple)])
+        result = _gather(bound, [item for item in items if not isinstance(item, tuple)])
     set_sizes(inferred)
     return result
 
@@ -182,7 +184,7 @@ def _bind(view: Labelled, splits: Splits, extents: dict[Dim, int]) -> Labelled:
     return view.view(array.transpose([*map(labels.index, dims), *positional]), dims)
 
 
-def _gather(value: Labelled, items: list[int | slice | Labelled | None]) -> Labelled:
+def _gather(value: Labelled, items: list[int | slice | Labelled | None]) -> Labelled | Gather:
     """NumPy's advanced indexing. The ints and slices among `items` have been applied already."""
     indices = [item for item in items if isinstance(item, Labelled)]
     extents = join_dims([value, *indices])
@@ -200,16 +202,18 @@ def _gather(value: Labelled, items: list[int | slice | Labelled | None]) -> Labe
     keys |= {count + axis: item for axis, item in enumerate(on_axes) if isinstance(item, Labelled)}
     others = [axis for axis in range(value.array.ndim) if axis not in keys]
     source = value.array.transpose([*keys, *others])
-    array = take(source, [align(key, looped, rank) for key in keys.values()])
 
     # The indices' positional axes replace the gathered ones if those are adjacent, and otherwise come first.
     advanced = [at for at, item in enumerate(items) if isinstance(item, (int, Labelled))]
     before = advanced[0] if advanced[-1] - advanced[0] == len(advanced) - 1 else 0
     kept = tuple(dim for dim in value.dims if dim not in looped)
-    start = len(looped) + len(kept) + before
-    array = np.moveaxis(array, range(len(looped), len(looped) + rank), range(start, start + rank))
+    gathered = [*looped, *[None] * rank, *kept]  # NumPy's leading axes; the other positional ones follow
+    axis_of = {dim: axis for axis, dim in enumerate(gathered)}
+    positional = list(range(len(gathered), len(looped) + rank + len(others)))
+    positional[before:before] = range(len(looped), len(looped) + rank)
     dims = tuple(extents)
-    return Labelled(align(Labelled(array, looped + kept), dims, array.ndim - len(dims)), dims)
+    arrays = [align(key, looped, rank) for key in keys.values()]
+    return settle(Gather(source, arrays, [*[axis_of[dim] for dim in dims], *positional], dims), value.memory)
 
 
 def order(value: Labelled, items: Sequence[Any], operation: str = "order") -> Labelled:

@@ -18,18 +18,28 @@ from shapetools._einsum.snapshot import snapshot
 from shapetools._errors import ShapeError
 from shapetools._inference.dim import Dim
 from shapetools._inference.extents import read_axis
+from shapetools._inference.integer_rules import broadcast_shapes
 
 WHOLE = slice(None)
 
 
 class Value(Protocol):
-    """A `Labelled`, or a product that will be one."""
+    """A `Labelled`, or something that will be one. Only its axes matter here."""
 
-    dims: tuple[Dim, ...]
-    extents: tuple[int, ...]  # of the dims, then of the positional axes
-    dtype: np.dtype[Any]
+    @property
+    def dims(self) -> tuple[Dim, ...]: ...
+    @property
+    def extents(self) -> tuple[int, ...]: ...
 
-    def compute(self) -> Labelled: ...
+
+class Frame:
+    """The axes of a value, without its elements."""
+
+    __slots__ = ("dims", "extents")
+
+    def __init__(self, dims: tuple[Dim, ...], extents: tuple[int, ...]) -> None:
+        self.dims = dims
+        self.extents = extents  # of the dims, then of the positional axes
 
 
 class Labelled:
@@ -66,6 +76,14 @@ def take(array: NDArray[Any], key: Iterable[Any]) -> NDArray[Any]:
     return part
 
 
+def spanned_bytes(array: NDArray[Any]) -> int:
+    """A broadcast or a sliding window takes less memory than its size."""
+    if array.flags.forc:
+        return array.nbytes
+    low, high = np.lib.array_utils.byte_bounds(array)
+    return min(array.nbytes, high - low)
+
+
 def positional_shape(value: Value) -> tuple[int, ...]:
     return value.extents[len(value.dims) :]
 
@@ -82,6 +100,23 @@ def join_dims(values: Iterable[Value]) -> dict[Dim, int]:
                     f"dim {dim.name!r} has extent {extents[dim]} in one operand, but {extent} in another"
                 )
     return extents
+
+
+def frame_of(values: Sequence[Value]) -> Frame:
+    """Of values that are broadcast together."""
+    extents = join_dims(values)
+    shape = tuple(extents.values())
+    for value in values:
+        if len(value.extents) > len(value.dims):
+            return Frame(tuple(extents), (*shape, *broadcast_shapes(*map(positional_shape, values))))
+    return Frame(tuple(extents), shape)
+
+
+def axes_in(frame: Value, value: Value) -> list[int]:
+    """Where each axis of a value is in a frame that it is broadcast to."""
+    axis_of = {dim: axis for axis, dim in enumerate(frame.dims)}
+    rank = len(frame.extents)
+    return [*[axis_of[dim] for dim in value.dims], *range(rank - len(positional_shape(value)), rank)]
 
 
 def align(value: Labelled, dims: tuple[Dim, ...], rank: int) -> NDArray[Any]:
@@ -101,7 +136,7 @@ def find_axis(operation: str, value: Value, axis: object) -> int:
     """Where a dim or a positional axis is among all the axes."""
     if isinstance(axis, Dim):
         for position, dim in enumerate(value.dims):
-            if dim._is_same_axis(axis):
+            if dim is axis or dim._is_same_axis(axis):
                 return position
         message = f"{operation}: {axis!r} is not among the dims {show(value.dims)}"
         if any(dim.name == axis.name for dim in value.dims):

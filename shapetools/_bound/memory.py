@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapetools._bound.dtypes import is_number
+
 TRACKED_BYTES = 1 << 18  # a smaller array is copied in less time than it takes to track
 
 
@@ -83,8 +85,3 @@ def borrow(array: NDArray[Any]) -> tuple[NDArray[Any], Memory]:
         return array, EXPOSED
     memory = _Tracked(array)
     return np.asarray(memory).view(array.dtype), memory
-
-
-def is_number(dtype: np.dtype[Any]) -> bool:
-    """Whether the einsum computes in it. Only such arrays become lazy."""
-    return dtype.kind in "biufc"

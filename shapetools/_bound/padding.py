@@ -219,16 +219,16 @@ def quietly(
     return result
 
 
-def fill(value: Labelled, found: Iterable[Labelled], filling: complex = 0) -> Labelled:
-    """With its padding replaced, along each mask whose dims the value has."""
+def zero_outside(array: NDArray[Any], is_data: NDArray[np.bool_]) -> NDArray[Any]:
+    return np.where(is_data, array, np.zeros((), array.dtype))
+
+
+def zeroed(value: Labelled, found: Iterable[Labelled]) -> Labelled:
+    """With zeros for its padding."""
     for mask in found:
-        if set(mask.dims) <= set(value.dims):
-            filled = functions.elementwise(
-                lambda array, is_data: np.where(is_data, array, np.asarray(filling, array.dtype)),
-                [value, mask],
-            )
-            assert isinstance(filled, Labelled)
-            value = filled
+        result = functions.elementwise(zero_outside, [value, mask])
+        assert isinstance(result, Labelled)
+        value = result
     return value
 
 
@@ -240,10 +240,10 @@ def within_lengths(indices: Labelled, dim: Dim, padded: Padded, of_indices: Padd
     ends = Labelled(lengths, (tied_batch("index", dim, padded),))
     at, end = functions.broadcast(indices, ends)
     found = masks(of_indices, at)
-    is_outside = fill(Labelled((at.array < -end.array) | (at.array >= end.array), at.dims), found).array
+    is_outside = zeroed(Labelled((at.array < -end.array) | (at.array >= end.array), at.dims), found).array
     if is_outside.any():
         raise IndexError(
             f"index {at.array[is_outside][0]} is out of bounds for dim {dim.name!r} in an entry of length "
             f"{end.array[is_outside][0]}"
         )
-    return fill(Labelled(at.array.astype(np.intp) + end.array * (at.array < 0), at.dims), found)
+    return zeroed(Labelled(at.array.astype(np.intp) + end.array * (at.array < 0), at.dims), found)
