@@ -123,7 +123,7 @@ class BoundArray(NumPyMethods):
         items = key if isinstance(key, tuple) else (key,)
         value = self._value.compute()
         plain = indexing.bind_plainly(value, items)
-        return _wrap(plain, self._padding) if plain else _index(value, self._padding, items)
+        return BoundArray(plain, self._padding) if plain else _index(value, self._padding, items)
 
     def order(self, *axes: Axis | Sequence[Axis]) -> NDArray[Any]:
         """Turn dims into the leading positional axes.
@@ -353,24 +353,20 @@ def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
     return BoundArray(value, bound._padding)
 
 
-def _wrap(value: Labelled | Expression | tuple[Labelled, ...], padded: Padding) -> BoundArray:
-    """A `BoundArray` while dims remain. See that class for the annotation."""
-    result: Any
-    if isinstance(value, tuple):
-        result = tuple([_wrap(part, padded) for part in value])
-    elif value.dims:
-        if padded:
-            padded = {dim: padded[dim] for dim in value.dims if dim in padded}
-        return BoundArray(value, padded)
-    else:
-        plain = value.compute()
-        result = plain.exposed() if plain.extents else plain.array[()]
-    return result  # type: ignore[no-any-return]
+def _wrap(value: Any, padded: Padding) -> BoundArray:
+    """Of a `Labelled` or an `Expression`. It is a `BoundArray` while dims remain; see there for the annotation."""
+    if value.dims:
+        return BoundArray(value, padded and {dim: padded[dim] for dim in value.dims if dim in padded})
+    plain = value.compute()
+    return plain.exposed() if plain.extents else plain.array[()]  # type: ignore[no-any-return]
 
 
 def _joined_padding(operands: Iterable[Any]) -> Padding:
-    found = [padded for x in operands if isinstance(x, BoundArray) and (padded := x._padding)]
-    return padding.join(found) if found else NO_PADDING
+    joined = NO_PADDING
+    for operand in operands:
+        if isinstance(operand, BoundArray) and (padded := operand._padding):
+            joined = padding.join([joined, padded])
+    return joined
 
 
 def _lazy(operand: Any) -> Labelled | Expression | complex | None:
@@ -423,7 +419,10 @@ def _map(
     if function and (lazy := deferral.elementwise(function, values, bool(padded))):
         return _wrap(lazy, padded)
     computed = [value.compute() if isinstance(value, Expression) else value for value in values]
-    return _wrap(padding.quietly(apply, computed, padded) if padded else apply(computed), padded)
+    result = padding.quietly(apply, computed, padded) if padded else apply(computed)
+    if isinstance(result, tuple):
+        return tuple([_wrap(part, padded) for part in result])  # type: ignore[return-value]
+    return _wrap(result, padded)
 
 
 def _call_ufunc(ufunc: np.ufunc, operands: Sequence[Any], options: dict[str, Any]) -> BoundArray:

@@ -92,6 +92,9 @@ def reduce(
     kept = [axis for axis in range(len(cuts)) if axis not in axes]
     extent_of = dict(zip(frame.dims, frame.extents, strict=False))
     positional = [axis for axis in kept if axis >= len(frame.dims)]
+    # Freeing this, untouched, teaches glibc to keep that much. It would otherwise hand every block's memory back
+    # to the system, and the page faults would take three times as long as the arithmetic.
+    np.empty(4 * BLOCK_ELEMENTS)
     result = None
     for place in product(*[cuts[axis] for axis in kept]):
         cut_at = dict(zip(kept, place, strict=True))

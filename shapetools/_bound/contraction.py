@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapetools._bound import blocks
-from shapetools._bound.dtypes import is_bfloat16
-from shapetools._bound.gather import Gather
+from shapetools._bound.gather import Gather, run_starts
 from shapetools._bound.labelled import Labelled, Value, axes_in
 from shapetools._einsum.functions import einsum
 
@@ -33,7 +32,10 @@ class Semiring(NamedTuple):
     options: dict[str, Any]  # that select it in `einsum`
 
     def einsum(self, subscripts: str, arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
-        arrays = [array.astype(dtype) if is_bfloat16(array.dtype) else array for array in arrays]
+        for array in arrays:
+            if array.dtype.kind == "V":  # bfloat16, which the einsum does not read
+                arrays = [one.astype(dtype) if one.dtype.kind == "V" else one for one in arrays]
+                break
         return np.asarray(einsum(subscripts, *arrays, dtype=dtype, **self.options))
 
 
@@ -54,16 +56,19 @@ def contract(
     """Each axis of the frame has a letter. Positional axes align from the right."""
     rank = len(frame.extents)
     output = letters = _letters(rank)
-    letter_of = dict(zip(frame.dims, letters, strict=False))
-    terms = []
+    letter_of = {}
+    for axis, dim in enumerate(frame.dims):
+        letter_of[dim] = letters[axis]
+    terms, arrays = [], []
     for factor in factors:
         term = ""
         for dim in factor.dims:
             term += letter_of[dim]
         terms.append(term + letters[rank - len(factor.extents) + len(term) :])
+        arrays.append(factor.array)
     for axis in axes:
         output = output.replace(letters[axis], "")
-    return semiring.einsum(f"{','.join(terms)}->{output}", [factor.array for factor in factors], dtype)
+    return semiring.einsum(f"{','.join(terms)}->{output}", arrays, dtype)
 
 
 class _Factor(NamedTuple):
@@ -120,7 +125,7 @@ def contract_by_row(
     numbers = gather.row_numbers()
     by_row = np.argsort(numbers)
     numbers = numbers[by_row]
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    starts = run_starts(numbers)
     if len(numbers) * row_size < len(starts) * MIN_GROUP_ELEMENTS:
         return None
 

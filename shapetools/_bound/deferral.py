@@ -49,10 +49,11 @@ _QUIET = {"all": "ignore"}
 
 def multiply(left: Any, right: Any, is_padded: bool) -> Expression | Labelled | None:
     """Of two values, or a value and a Python number. None unless they hold numbers and have dims."""
-    left, right = _as_arrays(np.multiply, left, right)
-    if not (is_number(left.dtype) and is_number(right.dtype) and (left.dims or right.dims)):
+    if type(left) in PYTHON_NUMBERS or type(right) in PYTHON_NUMBERS:
+        left, right = _as_arrays(np.multiply, left, right)
+    dtype = _product_type(left.dtype, right.dtype)
+    if dtype is None or not (left.dims or right.dims):
         return None
-    dtype = _loop_types(np.multiply, left.dtype, right.dtype)[-1]
     return _defer(np.multiply, (left, right), frame_of((left, right)), dtype, _QUIET if is_padded else None)
 
 
@@ -100,8 +101,8 @@ def _result_type(function: Function, operands: Sequence[Any]) -> np.dtype[Any]:
 
 
 @lru_cache(1024)
-def _loop_types(ufunc: np.ufunc, left: Any, right: Any) -> tuple[np.dtype[Any], ...]:
-    return ufunc.resolve_dtypes((left, right, None))
+def _product_type(left: np.dtype[Any], right: np.dtype[Any]) -> np.dtype[Any] | None:
+    return np.multiply.resolve_dtypes((left, right, None))[-1] if is_number(left) and is_number(right) else None
 
 
 def _as_arrays(ufunc: np.ufunc, left: Any, right: Any) -> tuple[Any, Any]:

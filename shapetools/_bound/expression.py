@@ -69,7 +69,8 @@ Term = Node | Labelled
 
 def weight_of(operand: object) -> int:
     if type(operand) is Labelled:
-        return spanned_bytes(operand.array) + OBJECT_BYTES
+        size = operand.array.nbytes
+        return OBJECT_BYTES + (size if size <= OBJECT_BYTES else spanned_bytes(operand.array))
     return operand.weight if isinstance(operand, (Node, Gather)) else 0
 
 

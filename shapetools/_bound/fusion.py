@@ -8,6 +8,7 @@ other step is a factor that must be computed as written, one block at a time if 
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -19,7 +20,7 @@ from shapetools._bound.contraction import SUM_OF_PRODUCTS, Semiring, contract, c
 from shapetools._bound.dtypes import is_float, is_number, working_type
 from shapetools._bound.expression import Expression, Node, Term, current, evaluate, fold, leaves, terms
 from shapetools._bound.gather import Gather
-from shapetools._bound.labelled import Frame, Labelled, Value, align, frame_of, join_dims
+from shapetools._bound.labelled import Frame, Labelled, Value, align, dims_without, frame_of, join_dims
 
 Dtype = np.dtype[Any]
 Interval = tuple[int, int]
@@ -42,14 +43,10 @@ def reduce(
         or 0 in value.extents
     ):
         return None
-    result_type = _default_type(value.dtype, is_mean, is_sum) if dtype is None else np.dtype(dtype)
-    if not is_sum and (masks or not is_float(result_type)):
+    types = _result_and_sum_types(value.dtype, is_mean, is_sum, None if dtype is None else np.dtype(dtype))
+    if types is None or (masks and not is_sum):
         return None
-    if not is_number(result_type) or (is_mean and result_type.kind in "biu"):
-        return None
-    sum_type = working_type(result_type)
-    if value.dtype is not sum_type and not np.can_cast(value.dtype, sum_type):
-        return None
+    result_type, sum_type = types
     factors = _factors(semiring, value.root, sum_type)
     if factors[0] is value.root:
         return None
@@ -64,6 +61,15 @@ def reduce(
     return total if sum_type is result_type else Labelled(total.array.astype(result_type), total.dims)
 
 
+@lru_cache(1024)
+def _result_and_sum_types(product: Dtype, is_mean: bool, is_sum: bool, asked: Dtype | None) -> tuple[Dtype, Dtype] | None:
+    """None if an einsum would not give what NumPy does."""
+    result = _default_type(product, is_mean, is_sum) if asked is None else asked
+    if not (is_number(result) if is_sum else is_float(result)) or (is_mean and result.kind in "biu"):
+        return None
+    return (result, working_type(result)) if np.can_cast(product, working_type(result)) else None
+
+
 def _default_type(dtype: Dtype, is_mean: bool, is_sum: bool) -> Dtype:
     """As in NumPy, only bools and integers are widened."""
     if dtype.kind not in "biu" or not is_sum:
@@ -74,6 +80,9 @@ def _default_type(dtype: Dtype, is_mean: bool, is_sum: bool) -> Dtype:
 
 
 def _factors(semiring: Semiring, root: Node, dtype: Dtype) -> list[Term]:
+    state = root.state
+    if root.dtype is dtype and type(state) is tuple and type(state[0]) is type(state[1]) is Labelled:
+        return [*state]  # the usual case, for which the walk below would be a tenth of a small call
     times = semiring.times
     wrapping: set[Node] | None = None
 
@@ -119,7 +128,7 @@ def _wrapping_steps(root: Node) -> set[Node]:
 
 
 def _total(semiring: Semiring, frame: Value, factors: list[Any], axes: list[int], dtype: Dtype) -> Labelled:
-    dims = tuple([dim for axis, dim in enumerate(frame.dims) if axis not in axes])
+    dims = dims_without(frame, axes)
     if Node not in map(type, factors):
         return Labelled(contract(semiring, frame, factors, axes, dtype), dims)
     lazy = _settle(frame, factors)

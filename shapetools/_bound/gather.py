@@ -35,7 +35,7 @@ class Gather:
         dims: tuple[Dim, ...],
     ) -> None:
         self.source = source
-        self.indices = np.broadcast_arrays(*indices)
+        self.indices = indices if len(indices) == 1 else np.broadcast_arrays(*indices)
         self.order = order
         self.dims = dims
         shape = self.indices[0].shape + self.row_shape
@@ -80,6 +80,13 @@ class Gather:
         return Labelled(row.transpose(self.order), self.dims)
 
 
+def run_starts(ordered: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Where each distinct value starts."""
+    is_start = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], is_start[1:])
+    return is_start.nonzero()[0]
+
+
 def settle(gather: Gather, memory: Memory) -> Gather | Labelled:
     """With the values of now: left for later if little must be copied for that, and otherwise computed."""
     is_large = prod(gather.extents) >= MIN_LAZY_ELEMENTS and prod(gather.row_shape) >= MIN_LAZY_ROW
@@ -93,7 +100,7 @@ def settle(gather: Gather, memory: Memory) -> Gather | Labelled:
         return Gather(gather.source, [*map(snapshot, gather.indices)], gather.order, gather.dims)
     numbers = gather.row_numbers()
     ordered = np.sort(numbers)
-    distinct = ordered[np.flatnonzero(np.diff(ordered, prepend=-1))]
+    distinct = ordered[run_starts(ordered)]
     if 2 * len(distinct) > len(numbers):
         return gather.compute()
     if spanned_bytes(gather.source) <= 2 * len(distinct) * prod(gather.row_shape) * gather.dtype.itemsize:

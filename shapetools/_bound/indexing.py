@@ -41,7 +41,7 @@ Splits = dict[int, tuple[Dim, ...]]  # by positional axis
 def bind_plainly(value: Labelled, key: tuple[Any, ...]) -> Labelled | None:
     """The usual index, which needs no new view: distinct dims that are new or have the right sizes."""
     axis, extents = len(value.dims), value.extents
-    if axis + len(key) > len(extents):
+    if not key or axis + len(key) > len(extents):
         return None
     new: dict[Dim, int] = {}
     for item in key:

@@ -158,9 +158,16 @@ def find_axes(operation: str, value: Value, axes: object) -> list[int]:
     return found
 
 
+def dims_without(value: Value, axes: Sequence[int]) -> tuple[Dim, ...]:
+    dims = value.dims
+    if len(axes) == 1:
+        return dims[: axes[0]] + dims[axes[0] + 1 :]
+    return tuple([dim for axis, dim in enumerate(dims) if axis not in axes])
+
+
 def reduced_dims(operation: str, value: Value, axes: Sequence[int], keepdims: bool) -> tuple[Dim, ...]:
     """The dims that a reduction leaves."""
-    dims = tuple([dim for axis, dim in enumerate(value.dims) if axis not in axes])
+    dims = dims_without(value, axes)
     if keepdims and len(dims) < len(value.dims):
         raise ShapeError(
             f"{operation}: keepdims cannot keep a dim at extent 1; results broadcast by dim anyway"
