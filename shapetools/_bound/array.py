@@ -354,7 +354,7 @@ def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
 
 
 def _wrap(value: Any, padded: Padding) -> BoundArray:
-    """Of a `Labelled` or an `Expression`. It is a `BoundArray` while dims remain; see there for the annotation."""
+    """Of a `Labelled` or an `Expression`. A `BoundArray` while dims remain; see there for the annotation."""
     if value.dims:
         return BoundArray(value, padded and {dim: padded[dim] for dim in value.dims if dim in padded})
     plain = value.compute()

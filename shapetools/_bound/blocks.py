@@ -15,6 +15,7 @@ from shapetools._bound.labelled import WHOLE, Labelled, Value, axes_in, take
 
 BLOCK_ELEMENTS = 1 << 17  # a megabyte of float64, so that a block stays in cache between its steps
 WIDE_BLOCK_ELEMENTS = 1 << 20  # for one that feeds a matrix product
+MAX_UNROLLED = 4  # a reduced innermost axis this short is better taken one position at a time
 MIN_RUN = 256  # along the innermost axis, for NumPy's loops to run at speed
 
 Block = tuple[slice, ...]  # along each axis of a frame
@@ -46,6 +47,14 @@ def choose_widths(
     for part in parts:
         own = sorted(span(frame, part), key=lambda axis: (-strides[axis], axis))
         kept, reduced = [axis for axis in own if axis not in axes], [axis for axis in own if axis in axes]
+        is_gathered = Gather in map(type, leaves([part]))
+        if (
+            reduced
+            and reduced[-1] == own[-1]
+            and widths[own[-1]] <= MAX_UNROLLED
+            and not (keeps_rows or is_gathered)
+        ):
+            widths[own[-1]] = 1
         steps = [(axis, MIN_RUN if axis == own[-1] and not keeps_rows else 1) for axis in kept]
         for axis, least in steps if keeps_rows else steps + [(axis, 1) for axis in reduced + kept]:
             others = prod([widths[other] for other in own if other != axis])
@@ -92,8 +101,8 @@ def reduce(
     kept = [axis for axis in range(len(cuts)) if axis not in axes]
     extent_of = dict(zip(frame.dims, frame.extents, strict=False))
     positional = [axis for axis in kept if axis >= len(frame.dims)]
-    # Freeing this, untouched, teaches glibc to keep that much. It would otherwise hand every block's memory back
-    # to the system, and the page faults would take three times as long as the arithmetic.
+    # Freeing this, untouched, teaches glibc to keep that much. It would otherwise hand each block's memory
+    # back to the system, and the page faults would take several times as long as the arithmetic.
     np.empty(4 * BLOCK_ELEMENTS)
     result = None
     for place in product(*[cuts[axis] for axis in kept]):

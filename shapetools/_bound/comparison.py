@@ -110,7 +110,7 @@ class DimArrays:
         if not isinstance(other, (Dim, int, Size, Number)):
             if isinstance(other, (list, tuple, range)):
                 other = copy(other)
-            elif hasattr(type(other), "shape"):
+            elif hasattr(other, "__array__") or hasattr(other, "dtype"):
                 other = bind(other, copy=True)
             else:
                 return NotImplemented

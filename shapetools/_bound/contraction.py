@@ -82,6 +82,14 @@ class _Factor(NamedTuple):
     def size_per_index(self) -> int:
         return prod(self.array.shape[len(self.shared) :]) if self.shared else 0
 
+    def at(self, places: tuple[NDArray[np.intp], ...]) -> _Factor:
+        """With one leading axis in place of the shared ones, which follows these places among the indices."""
+        return (
+            self._replace(array=self.array[tuple([places[at] for at in self.shared])])
+            if self.shared
+            else self
+        )
+
 
 def _arrange(frame: Value, factor: Labelled, index_axes: list[int]) -> _Factor:
     own = axes_in(frame, factor)
@@ -125,8 +133,7 @@ def contract_by_row(
     numbers = gather.row_numbers()
     by_row = np.argsort(numbers)
     numbers = numbers[by_row]
-    starts = run_starts(numbers)
-    if len(numbers) * row_size < len(starts) * MIN_GROUP_ELEMENTS:
+    if len(numbers) * row_size < len(run_starts(numbers)) * MIN_GROUP_ELEMENTS:
         return None
 
     letters = _letters(len(frame.extents) + 1)
@@ -138,20 +145,22 @@ def contract_by_row(
     inputs = [spell(row_axes, False), *[spell(factor.others, factor.shared) for factor in arranged]]
     subscripts = f"{','.join(inputs)}->{spell(kept, any(factor.shared for factor in arranged))}"
     result = np.empty((len(numbers), *kept_shape), dtype)
-    # A long group is cut, to bound the copies of the other factors.
-    longest = max(blocks.WIDE_BLOCK_ELEMENTS // max(moved, prod(kept_shape)), 1)
-    bounds = sorted({*starts.tolist(), *range(0, len(numbers), longest), len(numbers)})
-    places = np.unravel_index(by_row, index_shape)
-    for start, stop in pairwise(bounds):
-        arrays = [
-            factor.array[tuple([places[at][start:stop] for at in factor.shared])]
-            if factor.shared
-            else factor.array
-            for factor in arranged
+    # The indices are taken in batches, to bound the copies of the other factors.
+    step = max(blocks.WIDE_BLOCK_ELEMENTS // max(moved, prod(kept_shape)), 1)
+    for first in range(0, len(numbers), step):
+        batch = slice(first, first + step)
+        places = np.unravel_index(by_row[batch], index_shape)
+        sorted_factors = [factor.at(places) for factor in arranged]
+        starts = run_starts(numbers[batch])
+        groups = [slice(*ends) for ends in pairwise([*starts.tolist(), len(places[0])])]
+        calls = [
+            [row, *[x.array[group] if x.shared else x.array for x in sorted_factors]]
+            for row, group in zip(gather.row_views(numbers[batch][starts]), groups, strict=True)
         ]
-        result[by_row[start:stop]] = semiring.einsum(
-            subscripts, [gather.rows(numbers[start]), *arrays], dtype
-        )
+        # Nothing runs between the einsums, since each leaves the caches cold and the workers waiting.
+        parts = [semiring.einsum(subscripts, arrays, dtype) for arrays in calls]
+        for group, part in zip(groups, parts, strict=True):
+            result[by_row[batch][group]] = part
 
     result = result.reshape([*index_shape, *kept_shape])
     if summed:

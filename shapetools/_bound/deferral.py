@@ -100,9 +100,11 @@ def _result_type(function: Function, operands: Sequence[Any]) -> np.dtype[Any]:
     return dtype
 
 
-@lru_cache(1024)
+@lru_cache
 def _product_type(left: np.dtype[Any], right: np.dtype[Any]) -> np.dtype[Any] | None:
-    return np.multiply.resolve_dtypes((left, right, None))[-1] if is_number(left) and is_number(right) else None
+    return (
+        np.multiply.resolve_dtypes((left, right, None))[-1] if is_number(left) and is_number(right) else None
+    )
 
 
 def _as_arrays(ufunc: np.ufunc, left: Any, right: Any) -> tuple[Any, Any]:

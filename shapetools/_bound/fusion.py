@@ -61,8 +61,10 @@ def reduce(
     return total if sum_type is result_type else Labelled(total.array.astype(result_type), total.dims)
 
 
-@lru_cache(1024)
-def _result_and_sum_types(product: Dtype, is_mean: bool, is_sum: bool, asked: Dtype | None) -> tuple[Dtype, Dtype] | None:
+@lru_cache
+def _result_and_sum_types(
+    product: Dtype, is_mean: bool, is_sum: bool, asked: Dtype | None
+) -> tuple[Dtype, Dtype] | None:
     """None if an einsum would not give what NumPy does."""
     result = _default_type(product, is_mean, is_sum) if asked is None else asked
     if not (is_number(result) if is_sum else is_float(result)) or (is_mean and result.kind in "biu"):

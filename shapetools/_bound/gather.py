@@ -62,9 +62,20 @@ class Gather:
         numbers = np.ravel_multi_index(self.indices, self.source.shape[: len(self.indices)], "wrap")
         return np.ravel(numbers)
 
-    def rows(self, numbers: Any) -> NDArray[Any]:
-        """A view, if there is one number and it is not in an array."""
-        return take(self.source, np.unravel_index(numbers, self.source.shape[: len(self.indices)]))
+    def _places(self, numbers: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
+        return np.unravel_index(numbers, self.source.shape[: len(self.indices)])
+
+    def rows(self, numbers: NDArray[np.intp]) -> NDArray[Any]:
+        return self.source[self._places(numbers)]
+
+    def row_views(self, numbers: NDArray[np.intp]) -> list[NDArray[Any]]:
+        return [
+            self.source[place] for place in zip(*[at.tolist() for at in self._places(numbers)], strict=True)
+        ]
+
+    def over(self, source: NDArray[Any]) -> Gather:
+        """With a source that will not change, and its own copy of the indices."""
+        return Gather(source, [*map(snapshot, self.indices)], self.order, self.dims)
 
     def compute(self) -> Labelled:
         return Labelled(take(self.source, self.indices).transpose(self.order), self.dims)
@@ -97,13 +108,16 @@ def settle(gather: Gather, memory: Memory) -> Gather | Labelled:
             if not -extent <= end < extent:
                 raise IndexError(f"index {end} is out of bounds for an axis of extent {extent}")
     if memory.hold():
-        return Gather(gather.source, [*map(snapshot, gather.indices)], gather.order, gather.dims)
+        return gather.over(gather.source)
+    row_bytes, source_bytes = prod(gather.row_shape) * gather.dtype.itemsize, spanned_bytes(gather.source)
+    if 8 * source_bytes <= gather.indices[0].size * row_bytes:  # too small to be worth sorting the indices
+        return gather.over(snapshot(gather.source))
     numbers = gather.row_numbers()
     ordered = np.sort(numbers)
     distinct = ordered[run_starts(ordered)]
     if 2 * len(distinct) > len(numbers):
         return gather.compute()
-    if spanned_bytes(gather.source) <= 2 * len(distinct) * prod(gather.row_shape) * gather.dtype.itemsize:
-        return Gather(snapshot(gather.source), [*map(snapshot, gather.indices)], gather.order, gather.dims)
+    if source_bytes <= 1.25 * len(distinct) * row_bytes:  # a plain copy is the faster one
+        return gather.over(snapshot(gather.source))
     renumbered = np.searchsorted(distinct, numbers).reshape(gather.indices[0].shape)
     return Gather(gather.rows(distinct), [renumbered], gather.order, gather.dims)
