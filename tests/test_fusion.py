@@ -251,5 +251,6 @@ def test_bfloat16_is_summed_in_float32_and_rounded_once():
     results += [x.mean(i), (x * y).mean((i, j)), (x + y).max((i, j)), (x - y).std(i).max(j)]
     assert [float(result) for result in results] == [1024, 1024, 2**20, 2**20, 1024, 1, 1, 2, 0]
     assert {result.dtype for result in results} == {np.dtype(bfloat16)}
-    assert (x * np.float16(1)).sum(i).dtype == np.float32
+    for other, dtype in [(np.float16, np.float32), (np.int32, np.float64), (np.complex64, np.complex64)]:
+        np.testing.assert_array_equal((x * other(1)).sum(i), dtype(1024), strict=True)
     assert (bind(np.ones(MIB, bfloat16))[Dim("tracked")] * 2).dtype == bfloat16

@@ -32,10 +32,6 @@ class Semiring(NamedTuple):
     options: dict[str, Any]  # that select it in `einsum`
 
     def einsum(self, subscripts: str, arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
-        for array in arrays:
-            if array.dtype.kind == "V":  # bfloat16, which the einsum does not read
-                arrays = [one.astype(dtype) if one.dtype.kind == "V" else one for one in arrays]
-                break
         return np.asarray(einsum(subscripts, *arrays, dtype=dtype, **self.options))
 
 
