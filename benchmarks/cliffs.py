@@ -10,7 +10,7 @@ from benchmarks.cases import Case
 from benchmarks.random_cases import random_case
 from benchmarks.timing import seconds
 from shapetools._contraction import search
-from shapetools._einsum import cache
+from shapetools._einsum import functions
 
 CLIFF = 1.5
 RIVALS = 8
@@ -18,7 +18,7 @@ CHOSEN = -1
 
 
 def plan_at_rank(case: Case, arrays: list[np.ndarray], rank: int) -> st.Plan:
-    cache.clear_cache()
+    functions.clear_cache()
     search.force_rank(rank)
     try:
         return st.einsum_plan(case.subscripts, *arrays)

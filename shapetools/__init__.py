@@ -7,10 +7,17 @@ from shapetools import _unbuilt  # noqa: F401
 
 # isort: split
 from shapetools._config import show_config
-from shapetools._einsum.functions import einsum, tensordot
-from shapetools._einsum.gradients import Pullback, einsum_backward, einsum_vjp
+from shapetools._einsum.functions import (
+    Plan,
+    Pullback,
+    einsum,
+    einsum_backward,
+    einsum_plan,
+    einsum_scaled,
+    einsum_vjp,
+    tensordot,
+)
 from shapetools._einsum.numpy_like import einsum_path, transpose
-from shapetools._einsum.plan import Plan, einsum_plan
 from shapetools._errors import ShapeError
 from shapetools._include import get_include
 from shapetools._runtime.pool import get_num_threads, set_num_threads
@@ -83,6 +90,7 @@ __all__ = [
     "einsum_backward",
     "einsum_path",
     "einsum_plan",
+    "einsum_scaled",
     "einsum_shape",
     "einsum_vjp",
     "elementwise_shape",

@@ -1,5 +1,5 @@
 """Compiled extensions fetch the table of plan functions from a module of this name."""
 
-from shapetools._einsum.c_api import _C_API
+from shapetools._einsum.functions import _C_API
 
 __all__ = ["_C_API"]

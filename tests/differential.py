@@ -6,7 +6,7 @@ import numpy as np
 
 import shapetools as st
 from shapetools._contraction import search
-from shapetools._einsum import cache
+from shapetools._einsum import functions
 from tests.random_einsums import (
     COMPLEXES,
     LAYOUTS,
@@ -94,7 +94,7 @@ def run(check, seeds, iterations):
     finally:
         st.set_num_threads(threads)
         search.force_rank(-1)
-        cache.clear_cache()
+        functions.clear_cache()
 
 
 def main():

@@ -105,6 +105,33 @@ def random_case(rng, iterations, dtypes=DTYPES, layouts=LAYOUTS, operand_counts=
     return Case(terms, "".join(label for label in rng.permutation(used) if rng.random() < 0.55), operands)
 
 
+def random_network(rng, dtype):
+    """More operands than `random_case` has, on few and short labels, many of them shared."""
+    extents = {label: int(rng.integers(2, 6)) for label in string.ascii_lowercase[: rng.integers(4, 9)]}
+    terms = [
+        "".join(rng.choice(list(extents), rng.integers(1, 5), replace=False))
+        for _ in range(rng.integers(4, 9))
+    ]
+    operands = [
+        random_array(rng, [extents[label] for label in term], dtype, pick(rng, ["C", "F"])) for term in terms
+    ]
+    return Case(
+        terms,
+        "".join(x for x in rng.permutation(sorted(set("".join(terms)))) if rng.random() < 0.25),
+        operands,
+    )
+
+
+def lattice(rows, bond, columns=None):
+    """The arguments of an einsum of ones on a square lattice. Its value is `bond` to the number of edges."""
+    arguments, columns = [], columns or rows
+    for row, column in np.ndindex(rows, columns):
+        edges = [(row, column, 0)] * (row + 1 < rows) + [(row - 1, column, 0)] * (row > 0)
+        edges += [(row, column, 1)] * (column + 1 < columns) + [(row, column - 1, 1)] * (column > 0)
+        arguments += [np.ones([bond] * len(edges)), edges]
+    return [*arguments, []]
+
+
 def assert_same(got, exact, dtype, context):
     """Equal, except where a sum has outgrown the whole numbers that its working type holds."""
     got, dtype = np.asarray(got), np.dtype(dtype).newbyteorder("=")

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import shapetools as st
-from shapetools._einsum import cache
+from shapetools._einsum import functions
 from tests.processes import output_of
 from tests.random_einsums import assert_same, random_case, whole_numbers
 
@@ -144,7 +144,7 @@ def test_a_cluster_of_two_processes(rng, tmp_path):
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
         assert_array_equal(client.compute(lazy).result(), (a @ b).sum(0))
         assert list(client.run(st.get_num_threads).values()) == [1, 1]
-        assert all(client.run(cache.cache_bytes).values())
+        assert all(client.run(functions.cache_bytes).values())
     assert da.core.einsum_lookup.dispatch(np.ndarray) is np.einsum
 
 

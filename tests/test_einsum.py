@@ -239,7 +239,6 @@ def test_out_of_another_dtype():
         (("ij,jk", A), r"for 2 operand\(s\), but 1"),
         (("ij",), r"for 1 operand\(s\), but 0"),
         (("ij->k", A), "label 'k' is in no operand"),
-        (("ij->ii", A), "label 'i' is there more than once"),
         (("ij->i->j", A), "more than one output"),
         (("ij->i,j", A), "more than one output"),
         (("i1", A), "'1' is not a letter.* position 1"),
@@ -271,7 +270,13 @@ def test_bad_subscripts_and_extents(arguments, message):
         ({"order": "Z"}, ValueError, "order"),
         ({"casting": "any"}, ValueError, "casting"),
         ({"optimize": "best"}, ValueError, "optimize"),
-        ({"optimize": [(0, 1)]}, TypeError, "optimize"),
+        ({"optimize": [0, 1, 2]}, TypeError, "optimize"),
+        ({"memory_limit": -1}, ValueError, "memory_limit"),
+        ({"memory_limit": np.nan}, ValueError, "memory_limit"),
+        ({"memory_limit": "1GB"}, TypeError, "memory_limit"),
+        ({"progress": True}, TypeError, "progress"),
+        ({"conj": [2]}, ValueError, "there are 2 operands"),
+        ({"conj": [True, False]}, TypeError, "positions"),
     ],
 )
 def test_a_refused_call_leaves_out_untouched(options, error, message):
@@ -356,13 +361,13 @@ def test_numpy_can_follow_our_paths(rng):
             assert_array_equal(einsum(case.subscripts, *case.operands, optimize=path), case.exact("f8"))
 
 
-def test_a_path_takes_the_cheap_order_within_the_size_limit():
+def test_a_path_takes_the_cheap_order():
     arguments = "ij,jk,kl->il", ones((500, 500)), ones((500, 500)), ones((500, 2))
     path, report = st.einsum_path(*arguments)
     assert path == ["einsum_path", (1, 2), (0, 1)]
     assert "Optimized FLOP count:  2,000,000" in report
-    for optimize in ("greedy", 999), False:
-        assert st.einsum_path(*arguments, optimize=optimize)[0] == ["einsum_path", (0, 1, 2)]
+    assert st.einsum_path(*arguments, optimize=("greedy", 999))[0] == path
+    assert st.einsum_path(*arguments, optimize=False)[0] == ["einsum_path", (0, 1, 2)]
 
 
 def test_a_path_needs_no_memory_for_the_arrays():

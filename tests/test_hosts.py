@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import shapetools as st
 from benchmarks import applications
-from shapetools._einsum import cache
+from shapetools._einsum import functions
 from tests.processes import isolated, output_of
 from tests.random_einsums import random_case, whole_numbers
 
@@ -19,9 +19,9 @@ from tests.random_einsums import random_case, whole_numbers
 def on_our_kernels(test):
     @functools.wraps(test)
     def checked(**parameters):
-        cache.clear_cache()
+        functions.clear_cache()
         test(**parameters)
-        assert cache.cache_bytes()
+        assert functions.cache_bytes()
 
     return checked
 
@@ -148,5 +148,5 @@ def test_a_whole_program_agrees_with_itself_on_its_own_einsum(name):
     pytest.importorskip(host)
     program = application.prepare(*SMALL_SIZES[host])
     applications.run_in(application.theirs, program)
-    assert not cache.cache_bytes()
+    assert not functions.cache_bytes()
     applications.check_agreement(application, program)

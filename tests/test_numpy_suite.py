@@ -23,6 +23,16 @@ def replace_numpys_functions():
 
 
 class TestEinsum(suite.TestEinsum):
+    @pytest.mark.parametrize("name", ["einsum", "einsum_path"])
+    @pytest.mark.parametrize("do_opt", [True, False])
+    def test_einsum_errors(self, do_opt, name):
+        def without_diagonal_outputs(*arguments, **options):
+            if arguments and isinstance(arguments[0], str) and arguments[0] == "ij->jij":
+                raise ValueError("we write a diagonal, where NumPy refuses")
+            return getattr(st, name)(*arguments, **options)
+
+        super().test_einsum_errors(do_opt, without_diagonal_outputs)
+
     test_subscript_range = None  # the cap of 52 labels
     test_einsum_0d_out = None  # relies on an unsafe cast
     test_einsum_unsupported_dtype = test_einsum_string_out = None  # expect NumPy's wording of a TypeError

@@ -1,6 +1,8 @@
 """Einsums of Python objects, and casts between them and numbers."""
 
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from unittest import mock
 
@@ -9,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shapetools as st
-from tests.random_einsums import random_case
+from shapetools._einsum import objects
+from tests.random_einsums import lattice, random_case
 
 
 @dataclass(frozen=True)
@@ -107,3 +110,25 @@ def test_a_step_cut_short_for_ctrl_c_gives_the_same(subscripts, shapes, monkeypa
     arrays = [np.asarray(rng.integers(-9, 9, shape)) for shape in shapes]
     result = st.einsum(subscripts, *(array.astype(object) for array in arrays))
     assert np.array_equal(result, np.einsum(subscripts, *arrays))
+
+
+@pytest.mark.parametrize("number", [int, Fraction, Decimal])
+def test_numbers_are_ordered_like_any_array_and_the_path_says_how(number, monkeypatch):
+    steps, one_loop = [], objects._one_loop
+    monkeypatch.setattr(objects, "_one_loop", lambda *step: steps.append(step[1]) or one_loop(*step))
+    arguments = lattice(5, 2)
+    pairs = list(zip(arguments[:-1:2], arguments[1::2], strict=True))
+    np.random.default_rng(0).shuffle(pairs)
+    arguments = [entry for x, term in pairs for entry in (np.full(x.shape, number(1), object), term)]
+    assert st.einsum(*arguments, []) == 2**40
+    operations = sum(2 ** (1 + len({label for term in terms for label in term})) for terms in steps)
+    reported = re.search(r"Optimized FLOP count: +([\d,]+)", st.einsum_path(*arguments, [])[1])[1]
+    assert int(reported.replace(",", "")) <= operations < 10_000
+
+
+def test_the_path_of_other_objects_joins_neighbours():
+    shapes = (9, 2), (9, 9), (2,)
+    arguments = "ij,ik,j->k", *(words(name, shape) for name, shape in zip("xyz", shapes, strict=True))
+    assert st.einsum_path(*arguments)[0][1] != (0, 2)
+    assert st.einsum_path(arguments[0], *map(np.ones, shapes))[0][1] == (0, 2)
+    assert_array_equal(st.einsum_plan(arguments[0], *shapes)(*arguments[1:]), np.einsum(*arguments))

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import shapetools as st
 from shapetools import Shape, ShapeError
-from tests.random_einsums import DTYPES, LAYOUTS, assert_same, pick, random_array, random_case
+from tests.random_einsums import DTYPES, LAYOUTS, assert_same, pick, random_array, random_case, random_network
 
 PINNED_PICKLE = (
     b"cfunctools\npartial\np0\n(cshapetools\neinsum_plan\np1\ntp2\nRp3\n(g1\n(t(dp4\nVdtype\np5\nN"
@@ -117,7 +117,7 @@ def test_other_refusals():
 
 
 def cells(text):
-    return [re.split(r"\s{2,}", line) for line in text.splitlines()[1:]]
+    return [re.split(r"\s{2,}", line) for line in text.splitlines()[1:-1]]
 
 
 def test_the_report_explains_the_cost():
@@ -129,6 +129,8 @@ def test_the_report_explains_the_cost():
     assert "product" in first[1]
     assert (first[-2:], second[-2:]) == (["19,200", "240"], ["9,600", "160"])
     assert (total, largest) == (["total", "28,800"], ["largest intermediate", "240"])
+    assert plan.flops == 28_800
+    assert re.search(rf"\n1 slice.*, {plan.peak_bytes:,} bytes.*predicted time [\d.]+ µs$", str(plan))
     assert repr(plan) == "<einsum plan 'ij,jk,kl->il' for (20, 30), (30, 40), (40, 8)>"
 
 
@@ -144,3 +146,36 @@ def test_notebooks_get_the_same_table():
     assert "->" not in html
     rows = ElementTree.fromstring(html).findall("tr")
     assert [[cell.text for cell in row if cell.text] for row in rows] == cells(str(plan))
+
+
+def test_constants_are_copied_and_the_call_takes_the_others(rng):
+    for _ in range(300):
+        case = random_network(rng, pick(rng, DTYPES)) if rng.random() < 0.5 else random_case(rng, 20_000)
+        dtype = np.result_type(*case.operands)
+        exact, operands = case.exact(dtype), [x.copy() for x in case.operands]
+        constants = [at for at in range(len(operands)) if rng.random() < 0.6]
+        optimize = pick(rng, [True, True, ("greedy", 30)])
+        plan = st.einsum_plan(case.subscripts, *operands, constants=constants, optimize=optimize)
+        for at in constants:
+            operands[at][...] = 1
+        others = [x for at, x in enumerate(case.operands) if at not in constants]
+        assert plan.shapes == tuple(x.shape for x in others)
+        for each in plan, pickle.loads(pickle.dumps(plan)):
+            assert_same(each(*others), exact, dtype, case)
+
+
+def test_constants_are_contracted_in_advance_where_that_gains():
+    wide, narrow = ones((100, 400)), ones((100, 2))
+    assert st.einsum_plan("i,ij,kj", (100,), wide, wide, constants=[1, 2]).flops == 2 * 100 * 100
+    assert st.einsum_plan("i,ij,kj", (100,), narrow, narrow, constants=[1, 2]).flops == 2 * 2 * 2 * 100
+
+
+def test_constants_do_not_wrap_before_a_wider_operand_comes():
+    x = np.full((30, 30), 100, np.int8)
+    plan = st.einsum_plan("ij,jk,k->i", x, x, x[0], constants=[0, 1])
+    assert plan(ones(30, np.int64)).tolist() == [9_000_000] * 30
+
+
+def test_a_constant_is_an_array():
+    with pytest.raises(TypeError, match="operand 0 is a constant, so it must be an array"):
+        st.einsum_plan("i,i", (2,), (2,), constants=[0])

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import shapetools as st
 from shapetools import ShapeError
-from shapetools._einsum import cache
+from shapetools._einsum import functions
 from tests.processes import isolated
 from tests.random_einsums import whole_numbers
 
@@ -110,7 +110,7 @@ def test_memory_stays_flat_over_changing_shapes(calls):
 def test_the_cache_is_bounded_in_bytes():
     for length in range(400, 500):
         st.einsum(*(entry for k in range(length) for entry in (np.eye(2), [k, k + 1])))
-    assert 8 * MIB < cache.cache_bytes() <= 32 * MIB
+    assert 8 * MIB < functions.cache_bytes() <= 32 * MIB
 
 
 @pytest.mark.parametrize("extent", [10**5, 10**6, 2**31, 2**59])
@@ -129,7 +129,9 @@ def test_a_failed_allocation_is_a_memory_error():
     calls = [
         lambda: st.einsum("i,j", vector, vector),
         lambda: st.einsum_backward("ij,j->i", vector, square, vector)[0],
-        lambda: st.einsum_vjp("i,j,ij->", vector, vector, square, optimize=outer_first)[0],
+        lambda: st.einsum_vjp("i,j,ij->", vector, vector, square, optimize=outer_first, memory_limit=np.inf)[
+            0
+        ],
         lambda: st.einsum("ij,ij->ij", big, big.T, out=big),
     ]
     for call in calls:
@@ -148,7 +150,7 @@ def test_every_allocation_may_fail():
     arguments = [entry for k in range(2001) for entry in (matrix, [k, k + 1])]
     large, outcomes = ones((700, 700), np.int64), set()
     for size in range(0, 48 * MIB, MIB // 2):
-        cache.clear_cache()
+        functions.clear_cache()
         try:
             with spare_memory(size):
                 chain, product = st.einsum(*arguments), st.einsum("ij,jk", large, large)
@@ -214,7 +216,7 @@ def network(name, count):
 
 
 @pytest.mark.parametrize("name", ["ring", "star", "dust", "ladder"])
-@pytest.mark.parametrize("count", [1000, pytest.param(10_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("count", [1000, pytest.param(100_000, marks=pytest.mark.soak)])
 def test_large_networks(name, count, rng):
     # Each tensor is a multiple of a product of one vector per label, so the sum factors by label.
     terms, vector = network(name, count), np.array([1, 2], np.uint64)
@@ -234,27 +236,34 @@ def test_large_networks(name, count, rng):
 @isolated
 def test_the_limits_are_refused_in_little_memory():
     scalar, wide = np.ones(()), ones([1] * 64)
-    many_labels = [entry for k in range(700) for entry in (wide, range(64 * k, 64 * k + 64))]
+    many_labels = [entry for k in range(7000) for entry in (wide, range(64 * k, 64 * k + 64))]
     calls = {
-        "limit of 10000": [("," * 10_000, *[scalar] * 10_001), (scalar, []) * 10_001],
-        "limit of 40000": [
+        "limit of 100000": [("," * 100_000, *[scalar] * 100_001), (scalar, []) * 100_001],
+        "limit of 400000": [
             many_labels,
             (scalar, range(10**12)),
-            ("".join(map(chr, range(0x20000, 0x2A000))), 1),
+            ("".join(map(chr, range(0x20000, 0x90000))), 1),
         ],
-        "limit of 1000000": [(" " * 1_000_001, scalar)],
+        "limit of 10000000": [(" " * 10_000_001, scalar)],
     }
     with spare_memory(100 * MIB):
         for message, forms in calls.items():
             for arguments in forms:
                 with pytest.raises(ShapeError, match=message):
                     st.einsum(*arguments)
-    assert st.einsum(" " * 1_000_000, scalar) == 1
-    assert st.einsum("," * 9_999, *[scalar] * 10_000) == 1
+    assert st.einsum(" " * 10_000_000, scalar) == 1
+    assert st.einsum("," * 99_999, *[scalar] * 100_000) == 1
 
 
 def test_a_network_that_cannot_be_contracted_is_refused():
     # Every pair of 70 labels shares a tensor, so some intermediate has nearly all of them.
     arguments = [entry for i in range(70) for j in range(i) for entry in (ones((2, 2)), [i, j])]
-    with pytest.raises((MemoryError, ValueError), match="einsum"):
-        st.einsum(*arguments, [])
+    with pytest.raises(ValueError, match=r"2\*\*62 multiplications: about .* flops, in .* slice.* bytes"):
+        st.einsum_plan(*arguments, [], effort=0)
+    for memory_limit in None, 2**30:
+        assert (
+            len(st.einsum_path(*arguments, [], effort=0, memory_limit=memory_limit)[0]) == len(arguments) // 2
+        )
+    huge = np.broadcast_to(1.0, (2**21, 2**21))
+    with pytest.raises(ValueError, match=r"2\*\*62 multiplications"):
+        st.einsum("ij,jk,ki->", huge, huge, huge, optimize=["einsum_path", (0, 1, 2)])

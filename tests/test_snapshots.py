@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
 import shapetools as st
-from shapetools._einsum.snapshot import snapshot
+from shapetools._einsum.functions import snapshot
 from tests.random_einsums import DTYPES, LAYOUTS, pick, random_array, random_case, whole_numbers
 
 

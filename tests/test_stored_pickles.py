@@ -37,7 +37,7 @@ def test_the_torch_hook():
 @pytest.mark.parametrize("name", st.__all__)
 def test_new_pickles_name_no_private_module(name):
     public = getattr(st, name)
-    assert isinstance(public, type | str) or public.__module__ == "shapetools"
+    assert isinstance(public, str) or public.__module__ == "shapetools"
 
 
 def test_shapes_and_sizes():

@@ -67,7 +67,7 @@ cdef int _fit(Arena arena, Tree *tree, const Network *network, Watch *watch, bin
     return 0
 
 
-cdef bint _signal_raised() noexcept nogil:
+cdef bint _signal_raised(Watch *_) noexcept nogil:
     with gil:
         return check_signals() < 0
 

@@ -29,6 +29,12 @@ cdef inline void *allocate(Arena arena, size_t size) except NULL:
     return arena.cursor - size
 
 
+cdef inline void lend(Arena arena, char *memory, size_t size) noexcept:
+    """Have a new arena start with memory that outlives it, and is aligned to 8 bytes."""
+    if arena.room and size > arena.room:  # it has none under AddressSanitizer
+        arena.cursor, arena.room, arena.allocated = memory, size, size
+
+
 cdef inline int new_list(Arena arena, st_shape *shape, int capacity) except -1:
     """Make `shape` an empty list with room for `capacity` values. The arena owns any spill."""
     shape.ndim = 0

@@ -9,7 +9,7 @@ cdef enum:
 
 # Lets the calling thread cancel a long run.
 cdef struct Watch:
-    bint (*interrupted)() noexcept nogil  # asked now and then by worker 0; NULL never to ask
+    bint (*interrupted)(Watch *) noexcept nogil  # asked now and then by worker 0; NULL never to ask
     int64_t next_poll
     int64_t cancelled
 

@@ -75,7 +75,7 @@ cdef bint should_stop(Watch *watch, int worker) noexcept nogil:
     if not watch.interrupted:
         return False
     if worker == 0 and not atomic_load(&watch.cancelled) and nanoseconds() >= watch.next_poll:
-        atomic_store(&watch.cancelled, watch.interrupted())
+        atomic_store(&watch.cancelled, watch.interrupted(watch))
         watch.next_poll = nanoseconds() + POLL_NS
     return atomic_load(&watch.cancelled)
 

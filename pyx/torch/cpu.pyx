@@ -21,8 +21,7 @@ from torch._C import (
 from torch.autograd import forward_ad
 from torch.overrides import has_torch_function
 
-from shapetools._einsum.functions import einsum
-from shapetools._einsum.gradients import einsum_backward
+from shapetools._einsum.functions import einsum, einsum_backward
 from shapetools._errors import ShapeError
 from shapetools._runtime.pool import limit_this_thread
 from shapetools._torch import labels

@@ -18,7 +18,7 @@ from shapetools._bound.gather import Gather
 from shapetools._bound.labelled import Labelled, positional_shape
 from shapetools._bound.methods import Axes, Axis, NumPyMethods
 from shapetools._bound.padding import NO_PADDING, Padded, Padding
-from shapetools._einsum.snapshot import snapshot
+from shapetools._einsum.functions import snapshot
 from shapetools._inference.dim import Dim
 from shapetools._inference.size import Size
 

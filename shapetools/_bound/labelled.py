@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapetools._bound.memory import Memory
-from shapetools._einsum.snapshot import snapshot
+from shapetools._einsum.functions import snapshot
 from shapetools._errors import ShapeError
 from shapetools._inference.dim import Dim
 from shapetools._inference.extents import read_axis

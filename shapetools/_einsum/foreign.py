@@ -4,6 +4,7 @@ A library may ignore `optimize`, or refuse it. So the order of contraction is ch
 gets one einsum for each step.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from numbers import Integral
@@ -12,7 +13,14 @@ from typing import Any
 import numpy as np
 from numpy import einsum as numpy_einsum  # bound now, since ours may be patched over it
 
-from shapetools._einsum.explanation import Explanation, Term, follow_path, step_subscripts, working_dtype
+from shapetools._einsum.explanation import (
+    Explanation,
+    Term,
+    follow_path,
+    stand_in,
+    step_subscripts,
+    working_dtype,
+)
 from shapetools._planner.subscripts import split_arguments
 
 _DEFAULTS = {"dtype": None, "order": "K", "casting": "safe"}
@@ -81,8 +89,8 @@ def foreign_einsum(
     if len(arrays) < 2 or not all(map(_can_be_planned, everything)):
         return _hand_over(arguments, len(arrays) > 1 and (optimize or True), **changed)
     dtype = changed.pop("dtype", np.result_type(*{x.dtype for x in everything}))
-    shapes, dtypes = [x.shape for x in arrays], [x.dtype for x in arrays]
-    explanation = explain(text, names, shapes, dtypes, optimize, dtype, options["casting"])
+    models = [stand_in(x.shape, x.dtype) for x in arrays]
+    explanation = explain(text, names, models, optimize, dtype, options["casting"], math.inf)
     if explanation["dtype"] == working_dtype(explanation):
         return _contract_by_steps(explanation, arrays, changed)
     result = _contract_by_steps(explanation, arrays, {}).astype(dtype)

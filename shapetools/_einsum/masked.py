@@ -59,7 +59,9 @@ def masked_einsum(
     def contract(*arrays: Array, **keywords: Any) -> Any:
         replaced = list(arguments)
         replaced[places] = arrays
-        return einsum(*replaced, **{"optimize": options["optimize"]} | keywords)
+        return einsum(
+            *replaced, **{name: options.get(name) for name in ("optimize", "memory_limit")} | keywords
+        )
 
     if out is not None and options["dtype"] is None:
         options["dtype"] = np.result_type(out, *map(np.asarray, arguments[places]))

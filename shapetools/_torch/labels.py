@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shapetools._planner.subscripts import expand_subscripts, split_arguments
+from shapetools._planner.subscripts import as_text, expand_subscripts, split_arguments
 
 Term = tuple[int, ...]
 
@@ -19,7 +19,7 @@ NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any]] = {getattr(torch, name): np.dtype
 
 def spell(terms: Sequence[Any], *output: Any) -> str:
     """Subscripts for lists of labels: one for each operand, and optionally one for the result."""
-    return split_arguments((*(entry for term in terms for entry in (None, term)), *output))[0]
+    return as_text(split_arguments((*(entry for term in terms for entry in (None, term)), *output))[0])
 
 
 # This is `torch.compiler.assume_constant_result`, which would take seconds to import the compiler.

@@ -17,7 +17,7 @@ from dask.core import flatten
 from dask.utils import parse_bytes
 
 from shapetools._einsum import functions
-from shapetools._einsum.explanation import Term, follow_path, step_subscripts, working_dtype
+from shapetools._einsum.explanation import Term, follow_path, stand_in, step_subscripts, working_dtype
 from shapetools._errors import ShapeError
 from shapetools._planner.subscripts import split_arguments
 
@@ -110,8 +110,10 @@ def einsum(*arguments: Any, dtype: Any = None, casting: Any = "safe", optimize: 
     for index, array in enumerate(arrays):
         if any(map(math.isnan, array.shape)):
             raise ShapeError(f"operand {index} has unknown extents; call its compute_chunk_sizes() first")
-    shapes, dtypes = [array.shape for array in arrays], [array.dtype for array in arrays]
-    explanation = functions.explain_einsum(text, names, shapes, dtypes, optimize, dtype, casting)
+    models = [stand_in(array.shape, array.dtype) for array in arrays]
+    explanation = functions.explain_einsum(text, names, models, optimize, dtype, casting, math.inf)
+    if len(set(explanation["output"])) < len(explanation["output"]):
+        raise ShapeError("an einsum of Dask arrays cannot repeat a label in its output")
     dtype = explanation["dtype"]
     # An axis that is broadcast is removed, so that each label has one extent for Dask to divide into blocks.
     for index, (array, term) in enumerate(zip(arrays, explanation["terms"], strict=True)):

@@ -10,7 +10,6 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import is_tensor_like
 
-from shapetools._planner.subscripts import split_arguments
 from shapetools._torch import autograd, labels, transforms  # noqa: F401
 
 __all__ = ["einsum"]
@@ -43,7 +42,7 @@ def einsum(*arguments: str | Tensor | Sequence[Tensor] | Sequence[int | Ellipsis
     if arguments and isinstance(arguments[0], (str, bytes)):
         text, operands = arguments[0], arguments[1:]
         if type(text) is not str:
-            text = split_arguments((text,))[0]
+            text = str.__str__(text)
         if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
             operands = operands[0]
     else:

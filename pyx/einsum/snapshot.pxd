@@ -1,4 +1,0 @@
-cimport numpy as cnp
-
-
-cdef cnp.ndarray take_snapshot(cnp.ndarray array, dict earlier)

@@ -1,0 +1,43 @@
+"""What an einsum adds to its errors, so that they can be understood far from the call."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shapetools._errors import ShapeError
+from shapetools._planner.subscripts import as_sublists
+
+_LONGEST_NOTE = 2000  # characters, for each of the subscripts and the shapes
+# Two words in one term, or a group of them.
+_WORDS = re.compile(r"\w\w\s+\w|\w\s+\w\w|\(\s*\w+\s+\w")
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _LONGEST_NOTE else f"{text[:_LONGEST_NOTE]}..."
+
+
+def _hint(subscripts: str | bytes, operands: Sequence[np.ndarray[Any, Any]]) -> str | None:
+    for index, operand in enumerate(operands):
+        inside = operand[()] if operand.dtype == object and not operand.ndim else None
+        if hasattr(inside, "shape") or hasattr(inside, "__dlpack__"):
+            way = "toarray()" if hasattr(inside, "toarray") else "np.from_dlpack"
+            how = f", with {way}" if hasattr(inside, "toarray") or hasattr(inside, "__dlpack__") else ""
+            return (
+                f"operand {index} is a {type(inside).__name__}, which NumPy reads as one object and not as "
+                f"an array: convert it first{how}"
+            )
+    if isinstance(subscripts, str) and _WORDS.search(subscripts):
+        return "einsum reads each letter as a label; for words as labels, use shapetools.contract"
+    return None
+
+
+def explain_error(
+    error: Exception, subscripts: str | bytes, names: Any, operands: Sequence[np.ndarray[Any, Any]]
+) -> None:
+    if isinstance(error, ShapeError) and (hint := _hint(subscripts, operands)):
+        error.args = (f"{error}; {hint}",)
+    spelled = subscripts if isinstance(subscripts, str) else as_sublists(subscripts, names)
+    shapes = ", ".join(str(operand.shape) for operand in operands)
+    error.add_note(f"in an einsum of {_shorten(repr(spelled))}, on the shapes {_shorten(shapes)}")
