@@ -92,40 +92,41 @@ cdef double _order_halves(Subset *subsets, int members, double result) noexcept 
     return max(left_peak, left_size + right_peak, left_size + right_size + result)
 
 
-cdef int _append_subset(Tree *tree, const Network *network, const Subset *subsets,
-                        int members) noexcept nogil:
-    """Append the merges under a subset. Returns the number of its tensor."""
+cdef int _append_subset(Tree *tree, const Network *network, const Subset *subsets, int members,
+                        int done) noexcept nogil:
+    """Append the merges under a subset, after `done` others. Returns the number of its tensor."""
     if not members & (members - 1):
         return lowest_bit(members)
     cdef int left = subsets[members].left, right = members ^ left
     cdef double cycles, products = subset_products(subsets, members)
     cdef Merge merge
-    merge.left = _append_subset(tree, network, subsets, left)
-    merge.right = _append_subset(tree, network, subsets, right)
-    tree.merges[tree.loop_start] = merge
-    tree.loop_start = tree.loop_end = tree.loop_start + 1
+    merge.left = _append_subset(tree, network, subsets, left, done)
+    done = max(done, merge.left + 1 - network.tensor_count)
+    merge.right = _append_subset(tree, network, subsets, right, done)
+    done = max(done, merge.right + 1 - network.tensor_count)
+    tree.merges[done] = merge
     tree.multiplications += products
     tree.largest = max(tree.largest, _held(subsets, left), _held(subsets, right))
     cycles = merge_cycles(network, subsets[left].size, subsets[right].size, subsets[members].size, products)
     tree.cycles += network.step_cycles + on_threads(network, cycles)
-    return network.tensor_count + tree.loop_start - 1
+    return network.tensor_count + done
 
 
 cdef enum:
-    ALWAYS_EXACT = 7  # tensors; about as quick as any other search
+    ALWAYS_EXACT = 8  # tensors; about as quick as any other search
     FEW_LABELS = 512
 
 
 cdef bint exact_tree(Tree *tree, const Network *network) noexcept nogil:
     """Fill in the quickest tree without slices, whatever the limits. False if the network is too large."""
     cdef Subset subsets[1 << ALWAYS_EXACT]
-    cdef unsigned char holders[FEW_LABELS]  # a bit per tensor, and the last for the output
+    cdef unsigned short holders[FEW_LABELS]  # a bit per tensor, and the last for the output
     cdef int tensor, count = network.tensor_count, everything
     cdef int64_t label
     if count > ALWAYS_EXACT or network.extents.ndim > FEW_LABELS:
         return False
     everything = (1 << count) - 1
-    memset(holders, 0, network.extents.ndim)
+    memset(holders, 0, network.extents.ndim * sizeof(short))
     for label in values(network.output)[:network.output.ndim]:
         holders[label] = 1 << ALWAYS_EXACT
     for tensor in range(count):
@@ -138,9 +139,8 @@ cdef bint exact_tree(Tree *tree, const Network *network) noexcept nogil:
                       holders[label] >> ALWAYS_EXACT)
     if not solve_subsets(subsets, count, network, INFINITY):
         return False
-    tree.loop_start = tree.loop_end = tree.sliced_count = 0
-    tree.sliced, tree.slices = NULL, 1
+    tree.sliced_count, tree.sliced, tree.slices = 0, NULL, 1
     tree.cycles = tree.multiplications = tree.largest = 0
     tree.peak = _order_halves(subsets, everything, 0)
-    _append_subset(tree, network, subsets, everything)
+    _append_subset(tree, network, subsets, everything, 0)
     return True

@@ -4,7 +4,7 @@
 
 cdef enum:
     MOST_PARTNERS = 8  # tried per label; a label that every tensor has would make the search quadratic
-    MOST_HOLDERS = 64  # of a label whose elimination is weighed
+    MOST_HOLDERS = 32  # of a label whose elimination is weighed
 
 
 cdef struct Pin:
@@ -20,6 +20,7 @@ cdef struct ForestLabel:
     int holder_count  # the output included
     int pin  # any one of its ring
     int64_t mark
+    int seen  # a number that holds while the mark does
 
 
 cdef struct ForestTensor:
@@ -44,10 +45,9 @@ cdef struct Forest:
     uint64_t random
 
 
-# A pair's score is its result's size, less `freed` times its inputs' sizes, or else its ratio to them.
+# A pair's score is its result's size, over that of the larger input and a credit for the smaller.
 cdef struct GreedyScore:
-    double freed
-    bint by_ratio
+    double credit
     double noise
 
 
@@ -70,7 +70,7 @@ cdef void plant(Forest *forest, const Graph *graph, Merge *merges, uint64_t seed
     heap_clear(&forest.heap)
     heap_clear(&forest.label_heap)
     for index in range(graph.label_count):
-        forest.labels[index] = ForestLabel(graph.extents[index], graph.holder_counts[index], NONE, 0)
+        forest.labels[index] = ForestLabel(graph.extents[index], graph.holder_counts[index], NONE, 0, 0)
     for tensor in range(graph.tensor_count):
         forest.tensors[tensor] = ForestTensor(1, NONE, NONE, 0)
         for pin in range(graph.first_pin[tensor], graph.first_pin[tensor + 1]):
@@ -139,8 +139,8 @@ cdef inline double _merged_size(Forest *forest, double marked_size, int other) n
     return marked_size / lost * gained
 
 
-cdef void _choose_partner(Forest *forest, int tensor, const GreedyScore *rule) noexcept nogil:
-    """Queue a tensor with the best of its neighbours."""
+cdef double _best_score(Forest *forest, int tensor, const GreedyScore *rule) noexcept nogil:
+    """Make the best of a tensor's neighbours its partner."""
     cdef const Pin *pins = forest.pins
     cdef ForestTensor *own = &forest.tensors[tensor]
     cdef ForestTensor *other
@@ -158,38 +158,45 @@ cdef void _choose_partner(Forest *forest, int tensor, const GreedyScore *rule) n
                 other.mark = forest.mark
                 size = _merged_size(forest, own.size, pins[neighbour].tensor)
                 size *= 1 + rule.noise * random_fraction(&forest.random)
-                if rule.by_ratio:
-                    score = size / (max(own.size, other.size) + rule.freed * min(own.size, other.size))
-                else:
-                    score = size - rule.freed * (own.size + other.size)
+                score = size / (max(own.size, other.size) + rule.credit * min(own.size, other.size))
                 if score < least:
                     least, own.partner = score, pins[neighbour].tensor
             neighbour = pins[neighbour].after
         pin = pins[pin].next
-    if own.partner == NONE:
+    return least
+
+
+cdef void _choose_partner(Forest *forest, int tensor, const GreedyScore *rule) noexcept nogil:
+    cdef double least = _best_score(forest, tensor, rule)
+    if forest.tensors[tensor].partner == NONE:
         heap_remove(&forest.heap, tensor)
     else:
         heap_set(&forest.heap, tensor, least)
 
 
-cdef void _merge_smallest_first(Forest *forest) noexcept nogil:
-    """Merge the tensors on the heap, whose keys are their sizes, into one."""
+cdef inline bint _is_hopeless(const Forest *forest) noexcept nogil:
+    """Whether the lists have grown so long that going on could take quadratic time."""
+    return forest.largest > exp2(LISTED_BITS) or forest.visits > min(2000 * graph_size(forest.graph), 1e8)
+
+
+cdef bint _merge_smallest_first(Forest *forest) noexcept nogil:
+    """Merge the tensors on the heap, whose keys are their sizes, into one. False if it gave up."""
     cdef int made = heap_pop(&forest.heap)
-    while forest.heap.count:
+    while forest.heap.count and not _is_hopeless(forest):
         made = merge_pair(forest, made, heap_pop(&forest.heap))
-        heap_set(&forest.heap, made, forest.tensors[made].size)
+        heap_set(&forest.heap, made, 0.999 * forest.tensors[made].size)  # a chain of equals holds least
         made = heap_pop(&forest.heap)
+    return not _is_hopeless(forest)
 
 
-cdef bint merge_greedily(Forest *forest, const GreedyScore *rule, double most_size,
-                         int64_t most_visits) noexcept nogil:
-    """Finish the tree by always merging the pair that scores best. False if it gave up at either bound."""
+cdef bint merge_greedily(Forest *forest, const GreedyScore *rule) noexcept nogil:
+    """Finish the tree by always merging the pair that scores best. False if it gave up."""
     cdef int tensor, partner
     for tensor in range(forest.tensor_count):
         if forest.tensors[tensor].size:
             _choose_partner(forest, tensor, rule)
     while forest.heap.count:
-        if forest.largest > most_size or forest.visits > most_visits:
+        if _is_hopeless(forest):
             return False
         tensor = forest.heap.entries[0].item
         partner = forest.tensors[tensor].partner
@@ -201,5 +208,101 @@ cdef bint merge_greedily(Forest *forest, const GreedyScore *rule, double most_si
     for tensor in range(forest.tensor_count):  # what is left shares no labels
         if forest.tensors[tensor].size:
             heap_set(&forest.heap, tensor, forest.tensors[tensor].size)
-    _merge_smallest_first(forest)
+    return _merge_smallest_first(forest)
+
+
+cdef void absorb(Forest *forest, double most_size) noexcept nogil:
+    """Merge the small pairs whose result is no larger than one of them.
+
+    A size is submodular in the set of tensors merged, so this makes no other tensor of any tree larger.
+    """
+    cdef GreedyScore rule = GreedyScore(0, 0)
+    cdef int tensor = 0, partner
+    while tensor < forest.tensor_count:
+        if 0 < forest.tensors[tensor].size <= most_size and _best_score(forest, tensor, &rule) <= 1:
+            partner = forest.tensors[tensor].partner
+            if forest.tensors[partner].size <= most_size:
+                merge_pair(forest, tensor, partner)
+        tensor += 1
+
+
+cdef void _weigh_label(Forest *forest, int index, double credit) noexcept nogil:
+    """Queue a label by the pairs of bits that its elimination joins, less some of those joined already."""
+    cdef const Pin *pins = forest.pins
+    cdef ForestLabel *label
+    cdef int holder = forest.labels[index].pin, pin, count = forest.labels[index].holder_count
+    cdef double size = 1, summed = 1, largest = 1
+    if forest.graph.in_output[index]:
+        return
+    if count > MOST_HOLDERS:
+        heap_set(&forest.label_heap, index, 1e9 + count)
+        return
+    forest.mark += 1
+    for _ in range(count):
+        largest = max(largest, forest.tensors[pins[holder].tensor].size)
+        pin = forest.tensors[pins[holder].tensor].first_pin
+        while pin != NONE:
+            label = &forest.labels[pins[pin].label]
+            if label.mark != forest.mark:
+                label.mark, label.seen = forest.mark, 0
+                size *= label.extent
+            label.seen += 1
+            if label.seen == label.holder_count:
+                summed *= label.extent
+            forest.visits += 1
+            pin = pins[pin].next
+        holder = pins[holder].after
+    size, largest = log2(min(size, 1e300) / min(summed, 1e300)), log2(largest)
+    size += 0.4 * random_fraction(&forest.random)
+    heap_set(&forest.label_heap, index, size * size - credit * largest * largest)
+
+
+cdef bint eliminate_labels(Forest *forest, double credit) noexcept nogil:
+    """Sum one label after another, by merging all its holders. False if it gave up."""
+    cdef int label, pin
+    for label in range(forest.graph.label_count):
+        if forest.labels[label].holder_count > 1:
+            _weigh_label(forest, label, credit)
+    while forest.label_heap.count:
+        label = heap_pop(&forest.label_heap)
+        if forest.labels[label].holder_count < 2:  # it was summed with another
+            continue
+        pin = forest.labels[label].pin
+        for _ in range(forest.labels[label].holder_count):
+            heap_set(&forest.heap, forest.pins[pin].tensor, forest.tensors[forest.pins[pin].tensor].size)
+            pin = forest.pins[pin].after
+        if not _merge_smallest_first(forest):
+            return False
+        pin = forest.tensors[forest.tensor_count - 1].first_pin
+        while pin != NONE:
+            _weigh_label(forest, forest.pins[pin].label, credit)
+            pin = forest.pins[pin].next
     return True
+
+
+cdef void read_forest(Graph *graph, int *origins, Forest *forest) noexcept nogil:
+    """The graph of the tensors not yet merged, with its labels numbered anew, and those tensors' numbers."""
+    cdef int tensor, pin, index
+    cdef ForestLabel *label
+    graph.tensor_count = graph.label_count = graph.pin_count = graph.first_pin[0] = 0
+    forest.mark += 1
+    for tensor in range(forest.tensor_count):
+        if not forest.tensors[tensor].size:
+            continue
+        pin = forest.tensors[tensor].first_pin
+        while pin != NONE:
+            index = forest.pins[pin].label
+            label = &forest.labels[index]
+            if label.mark != forest.mark:
+                label.mark, label.seen = forest.mark, graph.label_count
+                graph.holder_counts[label.seen] = label.holder_count
+                graph.extents[label.seen] = forest.graph.extents[index]
+                graph.in_output[label.seen] = forest.graph.in_output[index]
+                graph.bits[label.seen] = forest.graph.bits[index]
+                graph.label_count += 1
+            graph.pin_labels[graph.pin_count] = label.seen
+            graph.pin_count += 1
+            pin = forest.pins[pin].next
+        origins[graph.tensor_count] = tensor
+        graph.tensor_count += 1
+        graph.first_pin[graph.tensor_count] = graph.pin_count

@@ -14,7 +14,7 @@ cdef struct Graph:
     int *pin_labels
     int *holder_counts  # per label; the output counts as a holder, so its labels are never summed
     char *in_output
-    double *extents
+    int64_t *extents
     double *bits  # log2 of the extents
 
 
@@ -34,22 +34,29 @@ cdef inline void *_zeros(Arena arena, size_t size) except NULL:
     return memset(allocate(arena, size), 0, size)
 
 
+cdef int new_graph(Arena arena, Graph *graph, int tensors, int labels, int pins) except -1:
+    """With room for this many, and no pins yet."""
+    graph.tensor_count, graph.label_count, graph.pin_count = tensors, labels, 0
+    graph.first_pin, graph.pin_labels = _ints(arena, tensors + 1), _ints(arena, pins)
+    graph.holder_counts = <int *>_zeros(arena, labels * sizeof(int))
+    graph.in_output = <char *>_zeros(arena, labels)
+    graph.extents = <int64_t *>allocate(arena, labels * sizeof(int64_t))
+    graph.bits = _doubles(arena, labels)
+    graph.first_pin[0] = 0
+    return 0
+
+
 cdef int read_graph(Arena arena, Graph *graph, const Network *network) except -1:
     cdef const int64_t *extents = values(network.extents)
     cdef int tensor, pins = 0, labels = network.extents.ndim
     cdef int64_t label
     for tensor in range(network.tensor_count):
         pins += network.tensors[tensor].ndim
-    graph.tensor_count, graph.label_count, graph.pin_count = network.tensor_count, labels, 0
-    graph.first_pin, graph.pin_labels = _ints(arena, network.tensor_count + 1), _ints(arena, pins)
-    graph.holder_counts = <int *>_zeros(arena, labels * sizeof(int))
-    graph.in_output = <char *>_zeros(arena, labels)
-    graph.extents, graph.bits = _doubles(arena, labels), _doubles(arena, labels)
+    new_graph(arena, graph, network.tensor_count, labels, pins)
     for label in range(labels):
         graph.extents[label], graph.bits[label] = extents[label], log2(extents[label])
     for label in values(network.output)[:network.output.ndim]:
         graph.in_output[label] = graph.holder_counts[label] = 1
-    graph.first_pin[0] = 0
     for tensor in range(network.tensor_count):
         for label in values(&network.tensors[tensor])[:network.tensors[tensor].ndim]:
             if extents[label] > 1:
@@ -60,7 +67,13 @@ cdef int read_graph(Arena arena, Graph *graph, const Network *network) except -1
     return 0
 
 
+cdef inline double graph_size(const Graph *graph) noexcept nogil:
+    return graph.tensor_count + graph.pin_count
+
+
 cdef enum:
+    VISIT_CYCLES = 22  # per pin that a search visits
+    LISTED_BITS = 300  # of a tensor whose labels are listed: products of three such sizes fit a double
     # Sizes are doubles. Sums of priced sizes of this many bits are still far from overflow.
     MOST_BITS = 900
     PARALLEL_CYCLES = 40_000  # the least share of a merge that is worth a thread
@@ -93,6 +106,17 @@ cdef inline double on_threads(const Network *network, double cycles) noexcept no
     return max(min(cycles, PARALLEL_CYCLES), cycles / network.threads)
 
 
+cdef inline PyThreadState *release_gil(bint worth_it) noexcept:
+    """Taking it back can mean a wait of milliseconds, so brief work keeps it."""
+    return PyEval_SaveThread() if worth_it else NULL
+
+
+cdef inline int take_gil(PyThreadState *state, const Watch *watch) except -1:
+    if state:
+        PyEval_RestoreThread(state)
+    return -1 if watch.cancelled else 0
+
+
 cdef inline uint64_t random_bits(uint64_t *state) noexcept nogil:
     """SplitMix64, whose seeds may be consecutive numbers."""
     state[0] += 0x9E3779B97F4A7C15ULL
@@ -104,6 +128,10 @@ cdef inline uint64_t random_bits(uint64_t *state) noexcept nogil:
 
 cdef inline double random_fraction(uint64_t *state) noexcept nogil:
     return <int64_t>(random_bits(state) >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef inline double random_between(uint64_t *state, double low, double high) noexcept nogil:
+    return low + (high - low) * random_fraction(state)
 
 
 cdef inline int random_below(uint64_t *state, int count) noexcept nogil:

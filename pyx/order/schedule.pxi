@@ -37,6 +37,8 @@ cdef struct Schedule:
     int *sequence  # the merges' nodes in the order of execution
     int *spare
     double *live  # elements during each merge of the sequence
+    int loop_start  # in the sequence
+    int loop_end
     double slice_bits
     double core_cycles
     Tree figures  # without merges or sliced labels
@@ -174,8 +176,8 @@ cdef inline double _rise(const Node *child, const Node *parent) noexcept nogil:
     return child.peak - child.held if child.phase == parent.phase else 0
 
 
-cdef void set_sequence(Schedule *schedule, bint depth_first) noexcept nogil:
-    """Order the merges by phase. Within one they go as given, or depth first with the greater rise first."""
+cdef void set_sequence(Schedule *schedule) noexcept nogil:
+    """Order the merges by phase. Within one they go depth first, the child of greater rise first."""
     cdef Node *nodes = schedule.nodes
     cdef int count = schedule.graph.tensor_count, root = 2 * count - 2, node, phase, done = 0
     cdef double first_held, second_held
@@ -202,12 +204,12 @@ cdef void set_sequence(Schedule *schedule, bint depth_first) noexcept nogil:
         if nodes[node].right_first:
             first, second = second, first
         first.place, second.place = nodes[node].place, nodes[node].place + first.leaf_count - 1
-        schedule.spare[nodes[node].place + nodes[node].leaf_count - 2 if depth_first else node - count] = node
+        schedule.spare[nodes[node].place + nodes[node].leaf_count - 2] = node
     for phase in range(AFTER_LOOP + 1):
         if phase == IN_LOOP:
-            schedule.figures.loop_start = done
+            schedule.loop_start = done
         elif phase == AFTER_LOOP:
-            schedule.figures.loop_end = done
+            schedule.loop_end = done
         for node in schedule.spare[:count - 1]:
             if nodes[node].phase == phase:
                 schedule.sequence[done] = node
@@ -218,14 +220,14 @@ cdef void set_sequence(Schedule *schedule, bint depth_first) noexcept nogil:
 cdef inline int birth(const Schedule *schedule, int node) noexcept nogil:
     """The first merge of the sequence during which an intermediate is alive."""
     cdef int place = schedule.nodes[node].place
-    return min(place, schedule.figures.loop_start) if place == schedule.figures.loop_end - 1 else place
+    return min(place, schedule.loop_start) if place == schedule.loop_end - 1 else place
 
 
 cdef inline int death(const Schedule *schedule, int node) noexcept nogil:
     """The last."""
     cdef const Node *parent = &schedule.nodes[schedule.nodes[node].parent]
     if parent.phase == IN_LOOP and schedule.nodes[node].phase == BEFORE_LOOP:
-        return schedule.figures.loop_end - 1
+        return schedule.loop_end - 1
     return parent.place
 
 

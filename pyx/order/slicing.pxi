@@ -3,6 +3,7 @@
 
 cdef enum:
     SHORTLIST = 6  # labels whose halving is tried in full
+    EVALUATION_CYCLES = 50  # per tensor and pin
 
 
 cdef struct Slicer:
@@ -17,7 +18,7 @@ cdef struct Slicer:
     double size_limit
     double peak_limit
     double excess  # bits over the limits, summed over the merges
-    int64_t evaluations
+    double work  # done on this plan, in cycles
 
 
 cdef int new_slicer(Arena arena, Slicer *slicer, const Network *network, const Graph *graph) except -1:
@@ -27,45 +28,45 @@ cdef int new_slicer(Arena arena, Slicer *slicer, const Network *network, const G
     slicer.chunk_bits, slicer.slice_bits = _doubles(arena, labels), _doubles(arena, labels)
     slicer.reliefs, slicer.shares = _doubles(arena, labels), _doubles(arena, labels)
     slicer.path_sums = _doubles(arena, 2 * graph.tensor_count)
-    slicer.evaluations = 0
+    slicer.work, slicer.size_limit, slicer.peak_limit = 0, INFINITY, INFINITY
     return new_heap(arena, &slicer.heap, labels)
 
 
-cdef inline int64_t _extent(const Slicer *slicer, int label) noexcept nogil:
-    return values(slicer.schedule.network.extents)[label]
+cdef inline int64_t label_extent(const Slicer *slicer, int label) noexcept nogil:
+    return slicer.schedule.graph.extents[label]
 
 
-cdef inline int64_t _chunk_count(int64_t extent, int64_t chunk) noexcept nogil:
+cdef inline int64_t chunk_count(int64_t extent, int64_t chunk) noexcept nogil:
     return (extent - 1) // chunk + 1
 
 
 cdef void set_chunk(Slicer *slicer, int label, int64_t chunk) noexcept nogil:
     """Take the shortest chunk that makes as few slices as this one."""
-    cdef int64_t count = _chunk_count(_extent(slicer, label), chunk)
-    slicer.chunks[label] = _chunk_count(_extent(slicer, label), count)
+    cdef int64_t count = chunk_count(label_extent(slicer, label), chunk)
+    slicer.chunks[label] = chunk_count(label_extent(slicer, label), count)
     slicer.chunk_bits[label], slicer.slice_bits[label] = log2(slicer.chunks[label]), log2(count)
 
 
 cdef void unslice(Slicer *slicer) noexcept nogil:
-    cdef int label
-    for label in range(slicer.schedule.graph.label_count):
-        slicer.chunks[label] = _extent(slicer, label)
-        slicer.chunk_bits[label], slicer.slice_bits[label] = slicer.schedule.graph.bits[label], 0
+    cdef const Graph *graph = slicer.schedule.graph
+    memcpy(slicer.chunks, graph.extents, graph.label_count * sizeof(int64_t))
+    memcpy(slicer.chunk_bits, graph.bits, graph.label_count * sizeof(double))
+    memset(slicer.slice_bits, 0, graph.label_count * sizeof(double))
 
 
 cdef inline double _bits_over(double size, double limit) noexcept nogil:
     return log2((size + 1) / (limit + 1)) + 1e-9 if size > limit else 0
 
 
-cdef void evaluate(Slicer *slicer, bint depth_first=True) noexcept nogil:
+cdef void evaluate(Slicer *slicer) noexcept nogil:
     cdef Schedule *schedule = &slicer.schedule
     cdef int count = schedule.graph.tensor_count, place
     set_sizes(schedule, slicer.chunk_bits)
     set_phases(schedule, slicer.slice_bits)
     set_cycles(schedule)
-    set_sequence(schedule, depth_first)
+    set_sequence(schedule)
     set_peak(schedule)
-    slicer.evaluations += 1
+    slicer.work += EVALUATION_CYCLES * graph_size(schedule.graph)
     slicer.excess = 0
     for place in range(count - 1):
         slicer.excess += _bits_over(schedule.live[place], slicer.peak_limit)
@@ -127,6 +128,7 @@ cdef inline void _halve(Slicer *slicer, int label) noexcept nogil:
 cdef bint slice_further(Slicer *slicer, int count) noexcept nogil:
     """Halve `count` chunks of an evaluated plan, and evaluate it again. False if none would help."""
     cdef double excess = slicer.excess, cycles = slicer.schedule.core_cycles, price, least = INFINITY
+    cdef const char *in_output = slicer.schedule.graph.in_output
     cdef int label, best
     cdef int64_t chunk
     _rank_labels(slicer)
@@ -145,19 +147,13 @@ cdef bint slice_further(Slicer *slicer, int count) noexcept nogil:
             set_chunk(slicer, label, chunk)
             if slicer.excess < excess:
                 price = (max(log2(slicer.schedule.core_cycles / cycles), 0) + 0.01) / (excess - slicer.excess)
+                # Of equals, a label sliced already keeps the blocks simple, and a kept one needs no adding.
+                price *= 0.9 if slicer.slice_bits[label] else 0.95 if in_output[label] else 1
                 if price < least:
                     least, best = price, label
         _halve(slicer, best)
     evaluate(slicer)
     return True
-
-
-cdef void slice_everything(Slicer *slicer) noexcept nogil:
-    cdef int label
-    for label in range(slicer.schedule.graph.label_count):
-        if slicer.schedule.last_holders[label] != NONE:
-            set_chunk(slicer, label, 1)
-    evaluate(slicer)
 
 
 cdef int write_tree(Arena arena, Tree *tree, Slicer *slicer) except -1:
@@ -172,6 +168,7 @@ cdef int write_tree(Arena arena, Tree *tree, Slicer *slicer) except -1:
     if sliced_count:  # the work is that of the mean chunks, as the last may be short
         set_sizes(schedule, slicer.shares)
         set_cycles(schedule)
+    schedule.figures.search_cycles = tree.search_cycles
     tree[0] = schedule.figures
     tree.merges, tree.sliced_count = merges, 0
     tree.sliced = <SlicedLabel *>allocate(arena, sliced_count * sizeof(SlicedLabel))

@@ -38,14 +38,12 @@ cdef struct SlicedLabel:
     int64_t chunk  # less than the label's extent; the last chunk may be shorter
 
 
-# One loop runs `merges[loop_start:loop_end]` for each combination of the sliced labels' chunks. The last of
-# them accumulates into its whole result. The merges before the loop have no sliced label under them, and
-# the results that they leave stay alive through it. Without sliced labels both bounds are the merge count.
-# Figures stop growing at about 2^900, so they are always finite.
+# One loop runs over all combinations of the sliced labels' chunks. The merges with no sliced label under them
+# come before it, and the results that they leave stay alive through it. It ends with the lowest merge above
+# all that touch a sliced label, which accumulates into its whole result. The other merges come after it.
+# Figures all but stop growing at 2^900, so they are always finite.
 cdef struct Tree:
     Merge *merges  # `tensor_count - 1`, in the order of execution
-    int loop_start
-    int loop_end
     int sliced_count
     SlicedLabel *sliced
     double slices
@@ -53,11 +51,9 @@ cdef struct Tree:
     double multiplications  # in all slices together
     double peak  # elements of the intermediates alive at once, a merge's inputs and result included
     double largest  # elements of the largest intermediate
+    double search_cycles  # the work that was counted in finding it, on one core
 
 
-# Both fill the tree from the arena. If no plan meets the hard limits, they give the one that comes nearest.
-# They return -1, with the exception set, when memory runs out or the watch stops them. They poll the watch
-# only without the GIL.
+# Fills the tree from the arena. If no plan meets the hard limits, it gives the one of least peak. Call it
+# with the GIL, which it releases for all but brief work. A watch that stops it must have set an exception.
 cdef int find_tree(Arena arena, Tree *tree, const Network *network, Watch *watch) except -1
-# Takes `tree.merges` and keeps their pairs. Their sequence and numbers change only if a limit needs that.
-cdef int slice_tree(Arena arena, Tree *tree, const Network *network, Watch *watch) except -1

@@ -4,20 +4,19 @@ from typing import TypedDict, type_check_only
 @type_check_only
 class Tree(TypedDict):
     merges: list[tuple[int, int]]
-    loop: range
     chunks: dict[int, int]
     slices: float
     cycles: float
     multiplications: float
     peak: float
     largest: float
+    search_cycles: float
 
 def search(
     tensors: Sequence[Sequence[int]],
     output: Sequence[int],
     extents: Sequence[int],
     *,
-    merges: Sequence[tuple[int, int]] | None = None,
     effort: float = 1,
     size_limit: float = ...,
     memory_limit: float = ...,
