@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shapetools._bound.dtypes import is_number
 from shapetools._bound.labelled import Labelled, spanned_bytes, take
 from shapetools._bound.memory import Memory
-from shapetools._einsum.snapshot import snapshot
+from shapetools._einsum.functions import snapshot
 from shapetools._inference.dim import Dim
 
 MIN_LAZY_ELEMENTS = 1 << 14  # fewer are computed in about the time that it takes to put them off
