@@ -1,8 +1,12 @@
 """`Shape` against `tuple`, and its geometry against Python's integers and NumPy."""
 
+import collections
 import copy
 import ctypes
+import gc
+import io
 import itertools
+import json
 import math
 import operator
 import pickle
@@ -15,7 +19,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from shapetools import Shape, ShapeError
+from shapetools import Shape, ShapeError, einsum_vjp
 
 MAX_RANK = 65_536
 INT64_MAX = 2**63 - 1
@@ -91,11 +95,10 @@ def test_a_usual_shape_is_one_small_allocation():
         shapes[at] = Shape(32, 3, 300, 400)
     allocated, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    # A free-threaded build gives every object a longer header.
-    header = object.__basicsize__
-    assert sys.getsizeof(shapes[0]) <= header + 80
-    assert allocated <= len(shapes) * (header + 81)
-    assert sys.getsizeof(Shape(range(100))) >= header + 800
+    size = (32, 3, 300, 400).__sizeof__() + 72  # the tuple and the struct
+    assert sys.getsizeof(shapes[0]) == size
+    assert allocated <= len(shapes) * (size + 1)
+    assert sys.getsizeof(Shape(range(100))) >= 1600
 
 
 def test_it_cannot_be_changed():
@@ -103,11 +106,28 @@ def test_it_cannot_be_changed():
     shape.__init__(4, 5)
     with pytest.raises(TypeError):
         shape[0] = 1
-    with pytest.raises(ValueError, match="read-only"):
-        np.asarray(shape)[0] = 1
-    with pytest.raises(TypeError):
-        ctypes.c_int64.from_buffer(shape)
     assert shape == (2, 3)
+
+
+def test_a_shape_cannot_be_made_without_its_struct():
+    with pytest.raises(TypeError):
+        tuple.__new__(Shape, (2, 3))
+    with pytest.raises(TypeError):
+        type("Subclass", (Shape,), {})
+
+
+def test_shapes_outlive_collections_and_release_their_items():
+    extent = int("1000")
+    before = sys.getrefcount(extent)
+    cycle = [Shape(extent, 3), (Shape(extent) * 20,), {Shape(extent): Shape(extent, 1)[:1]}]
+    cycle.append(cycle)
+    gc.collect()
+    assert cycle[0].size == 3000
+    with pytest.raises(TypeError):
+        Shape(extent, "3")
+    del cycle
+    gc.collect()
+    assert sys.getrefcount(extent) == before
 
 
 def test_it_reads_as_a_tuple():
@@ -115,7 +135,7 @@ def test_it_reads_as_a_tuple():
         shape = Shape(items)
         assert (len(shape), shape.ndim, bool(shape)) == (len(items), len(items), bool(items))
         assert hash(shape) == hash(shape) == hash(items)
-        assert [*shape] == [*items] == memoryview(shape).tolist()
+        assert [*shape] == [*items]
         assert [*reversed(shape)] == [*reversed(items)]
         assert [shape[at] for at in range(-len(items), len(items))] == [*items, *items]
         assert (3 in shape, shape.count(3.0)) == (3 in items, items.count(3.0))
@@ -177,7 +197,11 @@ def test_concatenation_and_repetition():
 
 
 def test_concatenation_with_other_things():
-    assert_is_shape(operator.add((None,), Shape(2)), (-1, 2))
+    assert_is_shape(operator.add((np.int8(1),), Shape(2)), (1, 2))
+    for item in None, True, 2**63, np.array(1), ...:
+        for joined in operator.add((item,), Shape(2)), operator.add(Shape(2), (item,))[::-1]:
+            assert type(joined) is tuple
+            assert joined[0] is item
     assert operator.add(Shape(2), ("n", None)) == (2, "n", None)
     assert (Shape(2, 3) * np.array([2, 1])).tolist() == [4, 3]
     for operation, other in [(operator.add, [1]), (operator.add, 1), (operator.mul, 2.0)]:
@@ -214,13 +238,60 @@ def test_numpy_takes_it(items):
     assert np.zeros(shape).shape == items
     assert np.zeros(shape.size).reshape(shape).shape == items
     assert np.broadcast_to(0, shape).shape == items
-    assert np.asarray(shape).dtype == np.int64
 
 
-def test_a_buffer_keeps_its_shape_alive():
-    view = memoryview(Shape(range(20)))
-    other = Shape([7] * 20)
-    assert view.tolist() == [*range(20)] != [*other]
+def assigned(index):
+    array = np.zeros((3, 3))
+    array[index] = 1
+    return array
+
+
+def masked_size(shape):
+    return np.ma.size(shape), np.ma.ndim(shape)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        assigned,
+        lambda shape: np.ones((3, 3))[(None,) + shape],  # noqa: RUF005
+        lambda shape: list(np.ndindex(shape)),
+        lambda shape: np.concatenate([shape, shape]),
+        lambda shape: np.stack(collections.deque([shape, shape])),
+        lambda shape: np.sum(a=shape),
+        lambda shape: np.tile(np.ma.masked_equal([1, 2], 2), shape),
+        lambda shape: "%d by %d" % shape,  # noqa: UP031
+        lambda shape: einsum_vjp("i,i", shape, np.ones(2))[0],
+        *[np.size, np.ndim, np.shape, np.prod, np.asarray, masked_size, json.dumps],
+    ],
+)
+def test_numpy_and_python_take_it_as_a_tuple(use):
+    assert repr(use(Shape(1, 2))) == repr(use((1, 2)))
+
+
+@pytest.mark.parametrize(
+    ("module", "use"),
+    [
+        ("scipy.sparse", lambda sparse, shape: sparse.csr_array(shape).toarray()),
+        ("torch", lambda torch, shape: torch.asarray(shape)),
+        ("torch", lambda torch, shape: torch.zeros(shape).reshape(shape[::-1])),
+        ("dask.array", lambda da, shape: da.zeros(shape, chunks=shape).chunks),
+        ("dask.array", lambda da, shape: np.tile(da.ones(2), shape).compute()),
+        ("dask.array", lambda da, shape: np.concatenate([da.ones(2), shape]).compute()),
+        (
+            "h5py",
+            lambda h5py, shape: h5py.File(io.BytesIO(), "w").create_dataset("x", shape, "f4", chunks=shape),
+        ),
+    ],
+)
+def test_other_libraries_take_it_as_a_tuple(module, use):
+    library = pytest.importorskip(module)
+    assert repr(use(library, Shape(2, 3))) == repr(use(library, (2, 3)))
+
+
+def test_it_exports_no_buffer():
+    with pytest.raises(TypeError):
+        memoryview(Shape(2, 3))
 
 
 def assert_exact_or_refused(call, *groups):

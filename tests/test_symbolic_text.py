@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import pickle
 import random
 
 import pytest
@@ -29,6 +30,10 @@ SPELLINGS = {
     "%x[FLOAT, batchx3x?x224]": (Size("batch"), 3, -1, 224),
     "%x[FLOAT, 1xmaxx3]": (1, Size("max"), 3),
     'dim { dim_param: "b" }\ndim { dim_value: 3 } dim { }': (b, 3, -1),
+    'float["batch size", "2*n"]': (Size.named("batch size"), 2 * n),
+    '"batch size"': (Size.named("batch size"),),
+    """['onnx::Gather_0', "it's", 'n + 1']""": (Size.named("onnx::Gather_0"), Size.named("it's"), n + 1),
+    'name: "x" type { tensor_type { shape { dim { dim_param: "b" } dim { dim_value: 3 } } } }': (b, 3),
     # JAX
     "(b, 2*h, floordiv(w, 2), mod(w, 3), w^2)": (b, 2 * h, w // 2, w % 3, w * w),
     "ShapedArray(float32[b,max(h, 1)])": (b, Size("max(1, h)")),
@@ -50,6 +55,17 @@ SPELLINGS = {
     "rows=4 cols=n": (4, n),
     'Float[Array, "b h*w"]': (b, h * w),
     "": (),
+    "b x n": (b, Size("x"), n),
+    "n - 1 x 3": (n - 1, Size("x"), 3),
+    "b x 3": (b, Size("x"), 3),
+    "b x 3 x 4": (b, 3, 4),
+    "1xbx3": (1, b, 3),
+    "idx3": (Size("idx3"),),
+    "b, 2*3": (b, 6),
+    "b (h w)": (b, h * w),
+    '"b";"3"': (b, 3),
+    'x: "f32[s0, 3]"': (s0, 3),
+    "[null, b]": (-1, b),
     "n - 1": (n - 1,),
     "n -1": (n, -1),
     "n -1, 2": (n - 1, 2),
@@ -72,9 +88,9 @@ def test_spellings(text):
         ("b,,3", "position 2"),
         ("b, h w", "expected ','"),
         ("(h w)", "expected ','"),
-        ("(b, 3]", "expected"),
-        ("(b, 3) (4,)", "expected"),
-        ("(b) (4)", "second shape"),
+        ("(b, 3]", "mismatched"),
+        ("(b, 3) (4,)", "more than one shape"),
+        ("(b) (4)", "more than one shape"),
         ("b, 2h", "needs '\\*'"),
         ("b, 1.5", "not an integer"),
         ("b, 024", "leading zero"),
@@ -83,7 +99,22 @@ def test_spellings(text):
         ("n -h", "could subtract"),
         ("None", "unknown rank"),
         ("float[]", "unknown rank"),
-        ("Nx3x224", "one name or several"),
+        *[
+            (text, "an x could separate")
+            for text in ["Nx3x224", "Nx3", "BxCxHxW", "N x C x H x W", "in:Nx3x4"]
+        ],
+        ("b c # comment", "comment"),
+        ("b c\nd e", "more than one shape"),
+        ("b, 2 - 3", "negative"),
+        ("n - n - 1", "negative"),
+        ("[n -1]", "comma is missing"),
+        ("b 3 x 4", "separator changes"),
+        ("b, True", "boolean"),
+        ('b, "2.5"', "not an integer"),
+        ('b, "n//0"', "by zero"),
+        pytest.param(",".join(["(a+b+c+d+e)**11"] * 6000), "limit", id="many items"),
+        pytest.param("+".join(["(a+b+c+d+e)**11*0"] * 5000), "limit", id="many terms"),
+        pytest.param("(a+b+c+d+e)**9" + "//1" * 30_000, "limit", id="many divisions"),
         ("%x[FLOAT, batchxseqx8]", "could separate"),
         ("n//0", "by zero"),
         ("b, 7/2", "remainder"),
@@ -114,6 +145,22 @@ def test_mutated_text_is_read_or_refused():
         with contextlib.suppress(ShapeError):
             read += isinstance(parse_symbolic("".join(characters)), tuple)
     assert 0 < read < 4000
+
+
+def test_any_name_prints_and_pickles():
+    rng = random.Random(0)
+    names = ["batch size", "n + 1", "n//2", "2, 3", "3", "", "None", "null", "_", "float", "Nx3", "x", "True"]
+    letters = "ab1 \"'\\()[],#−“\n\0é\ud800\udc00😀"
+    for name in names + ["".join(rng.choices(letters, k=rng.randint(1, 6))) for _ in range(500)]:
+        symbol = Size.named(name)
+        assert symbol.names == {name}
+        for size in symbol, (3 * symbol + n) // 2:
+            assert Size(str(size)) == pickle.loads(pickle.dumps(size)) == size
+            assert parse_symbolic(str(size)) == parse_symbolic(f"[{size}]") == (size,)
+        assert (symbol + 1).evaluate({name: 4}) == (symbol + 1).substitute({symbol: 4}) == 5
+        assert match_shapes(([symbol], (4,))) == {name: 4}
+    assert Size.named("n") == n
+    assert Size.named("n//2") != n // 2
 
 
 def test_what_sympy_prints_has_its_value():

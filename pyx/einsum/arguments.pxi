@@ -22,8 +22,9 @@ cdef inline bint _are_plain_arrays(PyObject **operands, Py_ssize_t count) noexce
 
 
 cdef bint _is_foreign(operand) except -1:
-    """Whether it belongs to a library that handles NumPy's functions itself."""
-    return getattr(type(operand), "__array_function__", NUMPY_DISPATCH) is not NUMPY_DISPATCH
+    """Whether it belongs to a library that handles NumPy's functions itself. A `Shape` is just a tuple."""
+    dispatch = getattr(type(operand), "__array_function__", NUMPY_DISPATCH)
+    return dispatch is not NUMPY_DISPATCH and not isinstance(operand, tuple)
 
 
 cdef bint _is_masked(operand) except -1:

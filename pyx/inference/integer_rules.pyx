@@ -8,8 +8,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport int64_t
 
 from shapetools._runtime.arena cimport Arena, allocate, new_list
-from shapetools._shape.extents cimport first_negative
-from shapetools._shape.shape cimport Shape, new_shape
+from shapetools._shape.shape cimport shape_from_values
 from shapetools._shape.small cimport push, st_shape, values
 from shapetools._planner.subscripts cimport Equation, parse, resolve_extents
 
@@ -33,17 +32,9 @@ def einsum_shape(*arguments):
 
 
 cdef inline Py_ssize_t _read(shape, int64_t *extents) noexcept:
-    """Copy out a tuple or `Shape` of known extents and return its rank, or else return -1."""
+    """Copy out a tuple of known extents and return its rank, or else return -1."""
     cdef Py_ssize_t axis
     cdef int overflow
-    cdef const st_shape *stored
-    if type(shape) is Shape:
-        stored = &(<Shape>shape).extents
-        if stored.ndim > MAX_RANK or first_negative(stored, 0) >= 0:
-            return -1
-        for axis in range(stored.ndim):
-            extents[axis] = values(stored)[axis]
-        return stored.ndim
     if not isinstance(shape, tuple) or len(<tuple>shape) > MAX_RANK:
         return -1
     for axis in range(len(<tuple>shape)):
@@ -56,7 +47,7 @@ cdef inline Py_ssize_t _read(shape, int64_t *extents) noexcept:
     return len(<tuple>shape)
 
 
-cdef Shape _broadcast(tuple shapes):
+cdef object _broadcast(tuple shapes):
     cdef int64_t extents[MAX_RANK]
     cdef int64_t from_right[MAX_RANK]
     cdef int64_t extent
@@ -72,13 +63,12 @@ cdef Shape _broadcast(tuple shapes):
             elif extent != 1 and extent != from_right[at]:
                 return None
         rank = max(rank, ndim)
-    cdef Shape result = new_shape(rank)
-    for at in reversed(range(rank)):
-        push(&result.extents, from_right[at])
-    return result
+    for at in range(rank):
+        extents[at] = from_right[rank - 1 - at]
+    return shape_from_values(extents, rank)
 
 
-cdef Shape _einsum(tuple arguments):
+cdef object _einsum(tuple arguments):
     if not arguments or type(arguments[0]) is not str:
         return None
     cdef Arena arena = Arena.__new__(Arena)
@@ -98,7 +88,8 @@ cdef Shape _einsum(tuple arguments):
         resolve_extents(arena, &equation, shapes, None)
     except ShapeError:
         return None
-    cdef Shape result = new_shape(equation.output.ndim)
+    if equation.output.ndim > MAX_RANK:
+        return None
     for at in range(equation.output.ndim):
-        push(&result.extents, values(&equation.extents)[values(&equation.output)[at]])
-    return result
+        extents[at] = values(&equation.extents)[values(&equation.output)[at]]
+    return shape_from_values(extents, equation.output.ndim)

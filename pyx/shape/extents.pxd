@@ -122,26 +122,3 @@ cdef inline uint64_t stable_hash(const st_shape *shape) noexcept nogil:
     for axis in range(shape.ndim):
         state ^= <uint64_t>values(shape)[axis] + 0x9E3779B9U + (state << 6) + (state >> 2)
     return state
-
-
-cdef inline int64_t integer_hash(int64_t value) noexcept nogil:
-    """`hash(value)` on a 64-bit CPython: the magnitude modulo 2**61 - 1, with the sign, and never -1."""
-    cdef uint64_t modulus = (1ULL << 61) - 1
-    if <uint64_t>value < modulus:
-        return value
-    if value > 0:
-        return <uint64_t>value % modulus
-    cdef int64_t residue = (0 - <uint64_t>value) % modulus
-    return -2 if residue == 1 else -residue
-
-
-cdef inline int64_t tuple_hash(const st_shape *shape) noexcept nogil:
-    """`hash(tuple(shape))` on a 64-bit CPython, which gives each item one round of xxHash64."""
-    cdef uint64_t prime1 = 0x9E3779B185EBCA87ULL, prime2 = 0xC2B2AE3D27D4EB4FULL
-    cdef uint64_t prime5 = 0x27D4EB2F165667C5ULL, state = prime5
-    cdef int axis
-    for axis in range(shape.ndim):
-        state += <uint64_t>integer_hash(values(shape)[axis]) * prime2
-        state = (state << 31 | state >> 33) * prime1
-    state += <uint64_t>shape.ndim ^ prime5 ^ 3527539U
-    return 1546275796 if <int64_t>state == -1 else <int64_t>state

@@ -1,8 +1,8 @@
 # cython: autotestdict=False, binding=False, embedsignature=True, embedsignature.format=clinic
-"""`Shape`: an st_shape inside a Python object that behaves as a tuple of its extents.
+"""`Shape`: a subclass of `tuple` that also holds its extents as an st_shape.
 
-This file holds Python's protocols and the public methods; the work behind the methods is in `_geometry`,
-`_shape_text` and `_shape_bytes`. A shape refers to no other object, so the garbage collector never sees it.
+This file has the class; the work behind its methods is in the files that it includes. Hashing, comparing,
+iterating and searching are the tuple's own.
 
 At this size the cost of a call is mostly Cython's own wrapping. So `binding=False` makes the methods plain C
 methods (but not the static ones, which would then not pickle for a process pool), and creation and
@@ -10,37 +10,19 @@ destruction are set as type slots, at the end of the file.
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_FORMAT, PyBUF_ND, PyBUF_STRIDES, PyBUF_WRITABLE
-from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, Py_NE, PyObject, PyObject_RichCompare
-from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
-from libc.stdint cimport int64_t
+from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
-from shapetools cimport ST_MAX_RANK, st_shape, st_shape_init
-from shapetools._shape.convert cimport (
-    as_tuple,
-    check_growth,
-    clamped_index,
-    fill,
-    fill_from_array,
-    is_small_int,
-    small_int,
-)
-from shapetools._shape.extents cimport (
-    assign, clear, compare, first_negative, reserve, stable_hash, tuple_hash,
-)
-from shapetools._shape.geometry cimport (
-    checked_product,
-    flatten_2d,
-    flatten_3d,
-    merge_extents,
-    product_between,
-    row_major_strides,
-)
-from shapetools._shape.records cimport decode, encode, read_record, write_record
-from shapetools._shape.text cimport format_shape, join_extents, read_json, read_text
-from shapetools._shape.small cimport push, values
+from shapetools cimport ST_MAX_RANK, ST_OK, ST_OVERFLOW, ST_UNKNOWN_EXTENT, st_shape, st_shape_init, st_status
+from shapetools._shape.extents cimport clear, first_negative, multiply_overflows, product, stable_hash
+from shapetools._shape.reader cimport check_text, read_shape
+from shapetools._shape.small cimport as_tuple, values
+from shapetools._shape.tuple_base cimport tuple as Tuple
 
-from collections.abc import Sequence
+import numpy
+
+from shapetools._errors import ShapeError
 
 
 cdef extern from "Python.h":
@@ -48,368 +30,327 @@ cdef extern from "Python.h":
         void *nb_multiply
 
     ctypedef struct PySequenceMethods:
-        object (*sq_item)(object, Py_ssize_t)
+        object (*sq_concat)(object, object)
         object (*sq_repeat)(object, Py_ssize_t)
+        object (*sq_item)(object, Py_ssize_t)
 
     ctypedef struct PyTypeObject:
         const char *tp_name
+        Py_ssize_t tp_basicsize
+        unsigned long tp_flags
         void (*tp_dealloc)(PyObject *) noexcept
         PyNumberMethods *tp_as_number
         PySequenceMethods *tp_as_sequence
         object (*tp_new)(PyTypeObject *, object, PyObject *)
         object (*tp_vectorcall)(object, PyObject *const *, size_t, PyObject *)
 
-    object _PyObject_New(PyTypeObject *cls)
-    void PyObject_Free(void *memory)
+    PyTypeObject PyTuple_Type
+    const unsigned long Py_TPFLAGS_HAVE_GC
     Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
     object PyVectorcall_Call(function, arguments, PyObject *keywords)
 
 
+include "object.pxi"
+include "sequence.pxi"
+include "geometry.pxi"
+include "records.pxi"
+include "formats.pxi"
+include "c_api.pxi"
+
+
 @cython.final
-@cython.collection_type("sequence")
-cdef class Shape:
-    """An immutable sequence of int64 that stands in for a tuple.
+cdef class Shape(Tuple):
+    """A tuple of int64 extents, with geometry, a parser and stored forms.
 
-    `Shape(2, 3, 4)` and `Shape((2, 3, 4))` are the same. An unknown extent is -1, and None becomes it.
+    Parameters
+    ----------
+    *extents : int or None
+        The extents, or one iterable of them. An unknown extent is -1, and None becomes it.
+
+    Examples
+    --------
+    >>> shape = st.Shape(2, 3, 4)
+    >>> shape == (2, 3, 4), shape.size, (8,) + shape[1:]
+    (True, 24, Shape(8, 3, 4))
+    >>> st.Shape([None, 3])
+    Shape(-1, 3)
     """
-
-    # The tuple's protocols
-
-    def __len__(self):
-        return self.extents.ndim
 
     def __getitem__(self, key):
         if type(key) is slice:
-            return _slice(&self.extents, <slice>key)
-        cdef Py_ssize_t axis = clamped_index(key)
-        return _item(self, axis + self.extents.ndim if axis < 0 else axis)
-
-    def __iter__(self):
-        return iter(as_tuple(&self.extents))
-
-    def __reversed__(self):
-        return reversed(as_tuple(&self.extents))
-
-    def __contains__(self, value):
-        return value in as_tuple(&self.extents)
-
-    def count(self, value, /):
-        """The number of extents equal to `value`."""
-        return as_tuple(&self.extents).count(value)
-
-    def index(self, value, start=0, stop=65536, /):
-        """The first axis whose extent is `value`. Raises ValueError if there is none."""
-        return as_tuple(&self.extents).index(value, start, stop)
-
-    def __hash__(self):
-        if sizeof(Py_hash_t) != sizeof(int64_t):
-            return hash(as_tuple(&self.extents))
-        # Threads that race here store the same value.
-        if not self.cached_hash:
-            self.cached_hash = tuple_hash(&self.extents)
-        return self.cached_hash
-
-    def __richcmp__(self, other, int op):
-        if type(other) is Shape:
-            return _satisfies(compare(&self.extents, &(<Shape>other).extents), op)
-        if type(other) is tuple and _equals_small_ints(&self.extents, <tuple>other):
-            return _satisfies(0, op)
-        if isinstance(other, tuple):
-            return PyObject_RichCompare(as_tuple(&self.extents), other, op)
-        return NotImplemented
+            return slice_shape(self, <slice>key)
+        cdef Py_ssize_t axis = clamped_index(key), ndim = rank_of(self)
+        if not -ndim <= axis < ndim:
+            raise IndexError(f"index out of range for a shape of rank {ndim}")
+        return <object>items_of(self)[axis + ndim if axis < 0 else axis]
 
     def __add__(self, other):
-        return _concatenate(self, other)
+        return concatenate(self, other)
 
     def __radd__(self, other):
-        return _concatenate(other, self)
+        return concatenate(other, self)
 
     def __mul__(self, count):
-        return _repeat(self, clamped_index(count))
+        return repeat(self, clamped_index(count))
 
     def __rmul__(self, count):
-        return _repeat(self, clamped_index(count))
+        return repeat(self, clamped_index(count))
 
-    def __getbuffer__(self, Py_buffer *view, int flags):
-        if flags & PyBUF_WRITABLE:
-            raise BufferError("a Shape is read-only")
-        view.obj = self
-        view.buf = values(&self.extents)
-        view.readonly = True
-        view.ndim = 1
-        view.itemsize = sizeof(int64_t)
-        view.len = self.extents.ndim * sizeof(int64_t)
-        view.format = <char *>"q" if flags & PyBUF_FORMAT else NULL
-        # The rank is an int32, so the view's spare field holds it at the width that `shape` must have.
-        view.internal = <void *><Py_ssize_t>self.extents.ndim
-        view.shape = <Py_ssize_t *>&view.internal if flags & PyBUF_ND else NULL
-        view.strides = &view.itemsize if flags & PyBUF_STRIDES == PyBUF_STRIDES else NULL
-        view.suboffsets = NULL
+    def __array_function__(self, function, types, args, kwargs):
+        # `np.size`, `np.ndim` and `np.prod` would take our members of those names for an array's.
+        if all([kind is Shape or kind is numpy.ndarray for kind in types]):
+            function = function._implementation
+        keywords = {name: without_shapes(value) for name, value in kwargs.items()}
+        return function(*without_shapes(args), **keywords)
 
     def __reduce__(self):
-        return Shape, as_tuple(&self.extents)
-
-    def __copy__(self):
-        return self
-
-    def __deepcopy__(self, memo, /):
-        return self
+        return Shape, as_tuple(extents_of(self))
 
     def __sizeof__(self):
-        return sizeof(Shape) + self.extents.capacity * sizeof(int64_t)
+        return bytes_for(rank_of(self))
 
     # Geometry
 
     @property
     def ndim(self):
-        """The number of axes."""
-        return self.extents.ndim
+        """The number of axes.
+
+        Examples
+        --------
+        >>> st.Shape(2, 3, 4).ndim
+        3
+        """
+        return rank_of(self)
 
     @property
     def is_known(self):
-        """Whether no extent is negative."""
-        return first_negative(&self.extents, 0) < 0
+        """Whether no extent is negative.
+
+        Examples
+        --------
+        >>> st.Shape(None, 3).is_known
+        False
+        """
+        return first_negative(extents_of(self), 0) < 0
 
     @property
     def size(self):
-        """The number of elements."""
-        return checked_product(&self.extents, 0, self.extents.ndim)
+        """The number of elements. Raises ShapeError if an extent is unknown.
 
-    def prod(self, start=0, stop=None, **numpy_options):
-        """The product of the extents from `start` up to `stop`. Negative bounds count from the end."""
-        if numpy_options:  # `np.prod(shape)` calls any method of this name, and should get a tuple's answer
-            import numpy
-            return numpy.prod(tuple(self)[start:stop], **numpy_options)
-        return product_between(&self.extents, start, stop)
+        Examples
+        --------
+        >>> st.Shape(2, 3, 4).size
+        24
+        """
+        return checked_product(extents_of(self), 0, rank_of(self))
+
+    def prod(self, start=0, stop=None):
+        """The product of the extents from `start` up to `stop`. Negative bounds count from the end.
+
+        Examples
+        --------
+        >>> st.Shape(2, 3, 4).prod(1)
+        12
+        """
+        return product_between(extents_of(self), start, stop)
 
     def flat_2d(self):
-        """The shape with all axes but the last joined into one."""
-        cdef Shape flat = new_shape(2)
-        flatten_2d(&flat.extents, &self.extents)
-        return flat
+        """The shape with all axes but the last joined into one.
+
+        Examples
+        --------
+        >>> st.Shape(2, 3, 4).flat_2d()
+        Shape(6, 4)
+        """
+        return flatten_2d(extents_of(self))
 
     def flat_3d(self, first, last=None):
-        """The products before axis `first`, from it through axis `last` (or of it alone), and after."""
-        cdef Shape flat = new_shape(3)
-        flatten_3d(&flat.extents, &self.extents, first, last)
-        return flat
+        """The products before axis `first`, from it through axis `last` (or of it alone), and after.
+
+        Examples
+        --------
+        >>> st.Shape(2, 3, 4, 5).flat_3d(1, 2)
+        Shape(2, 12, 5)
+        """
+        return flatten_3d(extents_of(self), first, last)
 
     def strides(self, itemsize=1):
-        """The strides of a row-major array: in elements, or in bytes given `itemsize`."""
-        cdef Shape strides = new_shape(0)
-        row_major_strides(&strides.extents, &self.extents, itemsize)
-        return strides
+        """The strides of a row-major array: in elements, or in bytes given `itemsize`.
+
+        Examples
+        --------
+        >>> st.Shape(None, 3, 4).strides(itemsize=8)
+        Shape(96, 32, 8)
+        """
+        return row_major_strides(extents_of(self), itemsize)
 
     def merge(self, other):
-        """The shape that has the known extents of both. None, an unknown rank, adds nothing."""
+        """The shape that has the known extents of both. None, an unknown rank, adds nothing.
+
+        Examples
+        --------
+        >>> st.Shape(None, 3).merge((8, None))
+        Shape(8, 3)
+        """
         if other is None:
             return self
-        cdef Shape merged = new_shape(0), theirs = as_shape(other)
-        merge_extents(&merged.extents, &self.extents, &theirs.extents)
-        return merged
+        cdef Shape theirs = as_shape(other)
+        return merge_extents(extents_of(self), extents_of(theirs))
 
     # Text
 
     @staticmethod
     @cython.binding(True)
     def parse(text, *, optional=False):
-        """Read one shape from `str` or UTF-8 `bytes`, as any of the usual programs prints it.
+        """Read one shape, as any of the usual programs prints it.
 
-        Text that means an unknown rank gives None if `optional`. That text otherwise, and any text that is
-        not exactly one concrete shape, raises ShapeError with the position and the cause.
+        Parameters
+        ----------
+        text : str or bytes
+            Bytes are UTF-8.
+        optional : bool
+            Whether text that means an unknown rank gives None. Otherwise it is refused.
+
+        Returns
+        -------
+        Shape or None
+
+        Raises
+        ------
+        ShapeError
+            With the position and the cause, unless the text holds exactly one concrete shape.
+
+        Examples
+        --------
+        >>> st.Shape.parse("tensor<?x3xf32>")
+        Shape(-1, 3)
         """
-        cdef Shape shape = _empty_shape()
-        return shape if read_text(&shape.extents, text, optional) else None
+        cdef st_shape extents
+        st_shape_init(&extents)
+        if not read_shape(&extents, text, optional):
+            return None
+        try:
+            return shape_from_values(values(&extents), extents.ndim)
+        finally:
+            clear(&extents)
 
     def __format__(self, spec, /):
-        return format_shape(&self.extents, str(spec))
+        return format_shape(extents_of(self), str(spec))
 
     def __str__(self):
-        return format_shape(&self.extents, "")
+        return format_shape(extents_of(self), "")
 
     def __repr__(self):
-        return f"Shape({join_extents(&self.extents, ', ')})"
+        return f"Shape({join_extents(extents_of(self), ', ')})"
 
     # Stored forms
 
     def to_bytes(self, dtype="int64"):
-        """MXNet's record: an int32 rank, then each extent as `dtype`, all little-endian."""
-        return encode(&self.extents, dtype)
+        """MXNet's record: an int32 rank, then each extent as `dtype`, all little-endian.
+
+        Examples
+        --------
+        >>> st.Shape(3, 4).to_bytes("uint8").hex()
+        '020000000304'
+        """
+        return encode(extents_of(self), dtype)
 
     @staticmethod
     @cython.binding(True)
     def from_bytes(data, dtype="int64"):
-        """The shape in `data`, which must be exactly one record of `to_bytes`."""
-        cdef Shape shape = _empty_shape()
-        decode(&shape.extents, data, dtype)
-        return shape
+        """The shape in `data`, which must be exactly one record of `to_bytes`.
+
+        Examples
+        --------
+        >>> st.Shape.from_bytes(bytes.fromhex("020000000304"), "uint8")
+        Shape(3, 4)
+        """
+        return decode(data, dtype)
 
     def write(self, file, dtype="int64"):
-        """Write the record of `to_bytes` to a binary file."""
-        write_record(&self.extents, file, dtype)
+        """Write the record of `to_bytes` to a binary file.
+
+        Examples
+        --------
+        >>> import io
+        >>> file = io.BytesIO()
+        >>> st.Shape(3, 4).write(file)
+        >>> file.tell()
+        20
+        """
+        write_record(extents_of(self), file, dtype)
 
     @staticmethod
     @cython.binding(True)
     def read(file, dtype="int64"):
-        """Read one record from a binary file, and nothing past it."""
-        cdef Shape shape = _empty_shape()
-        read_record(&shape.extents, file, dtype)
-        return shape
+        """Read one record from a binary file, and nothing past it.
+
+        Examples
+        --------
+        >>> import io
+        >>> st.Shape.read(io.BytesIO(st.Shape(3, 4).to_bytes() + b"more"))
+        Shape(3, 4)
+        """
+        return read_record(file, dtype)
 
     def to_json(self):
-        """A JSON array of the extents."""
-        return f"[{join_extents(&self.extents, ', ')}]"
+        """A JSON array of the extents.
+
+        Examples
+        --------
+        >>> st.Shape(None, 3).to_json()
+        '[-1, 3]'
+        """
+        return f"[{join_extents(extents_of(self), ', ')}]"
 
     @staticmethod
     @cython.binding(True)
     def from_json(text):
-        """The shape in a JSON array of integers, where null is an unknown extent."""
-        cdef Shape shape = _empty_shape()
-        read_json(&shape.extents, text)
-        return shape
+        """The shape in a JSON array of integers, where null is an unknown extent.
+
+        Examples
+        --------
+        >>> st.Shape.from_json("[null, 3]")
+        Shape(-1, 3)
+        """
+        return read_json(text)
 
     def stable_hash(self):
-        """MXNet's hash: 64 bits, the same in every process, on every platform and in every release."""
-        return stable_hash(&self.extents)
+        """MXNet's hash: 64 bits, the same in every process, on every platform and in every release.
 
-
-cdef inline Shape _empty_shape():
-    """Cython's allocation would also zero the extents, which costs as much as filling them."""
-    cdef Shape shape = <Shape>_PyObject_New(<PyTypeObject *>Shape)
-    st_shape_init(&shape.extents)
-    shape.cached_hash = 0
-    return shape
-
-
-cdef Shape new_shape(Py_ssize_t capacity):
-    cdef Shape shape = _empty_shape()
-    check_growth(reserve(&shape.extents, capacity))
-    return shape
-
-
-cdef Shape shape_from_values(const int64_t *extents, Py_ssize_t ndim):
-    cdef Shape shape = _empty_shape()
-    check_growth(assign(&shape.extents, extents, ndim))
-    return shape
-
-
-cdef Shape as_shape(source):
-    if type(source) is Shape:
-        return <Shape>source
-    cdef Shape shape = _empty_shape()
-    fill(&shape.extents, source)
-    return shape
-
-
-cdef int _push_all(Shape shape, const st_shape *more) except -1:
-    cdef int axis
-    check_growth(reserve(&shape.extents, shape.extents.ndim + more.ndim))
-    for axis in range(more.ndim):
-        push(&shape.extents, values(more)[axis])
-    return 0
-
-
-cdef object _item(self, Py_ssize_t axis):
-    cdef const st_shape *shape = &(<Shape>self).extents
-    if not 0 <= axis < shape.ndim:
-        raise IndexError(f"index out of range for a shape of rank {shape.ndim}")
-    return values(shape)[axis]
-
-
-cdef Shape _slice(const st_shape *shape, slice key):
-    cdef Py_ssize_t start, stop, step = 1, at
-    if key.step is None:  # the usual case, without three calls into Python
-        start = 0 if key.start is None else clamped_index(key.start)
-        stop = shape.ndim if key.stop is None else clamped_index(key.stop)
-    else:
-        PySlice_Unpack(key, &start, &stop, &step)
-    cdef Py_ssize_t count = PySlice_AdjustIndices(shape.ndim, &start, &stop, step)
-    cdef Shape part = new_shape(count)
-    cdef const int64_t *source = values(shape)
-    cdef int64_t *target = values(&part.extents)
-    for at in range(count):
-        target[at] = source[start + at * step]
-    part.extents.ndim = <int>count
-    return part
-
-
-cdef object _concatenate(left, right):
-    """A Shape if every item is an extent, and otherwise the tuple that two tuples would give."""
-    if not (isinstance(left, (Shape, tuple)) and isinstance(right, (Shape, tuple))):
-        return NotImplemented
-    cdef Shape head, tail
-    try:
-        head, tail = as_shape(left), as_shape(right)
-    except TypeError:
-        return (*left, *right)
-    cdef Shape joined = new_shape(head.extents.ndim + tail.extents.ndim)
-    _push_all(joined, &head.extents)
-    _push_all(joined, &tail.extents)
-    return joined
-
-
-cdef object _repeat(self, Py_ssize_t count):
-    cdef Shape shape = <Shape>self
-    # Any higher count has the same outcome, and could overflow.
-    count = min(max(count, 0), ST_MAX_RANK + 1) if shape.extents.ndim else 0
-    cdef Shape repeated = new_shape(min(<int64_t>count * shape.extents.ndim, ST_MAX_RANK + 1))
-    for _ in range(count):
-        _push_all(repeated, &shape.extents)
-    return repeated
-
-
-cdef bint _equals_small_ints(const st_shape *shape, tuple items) noexcept:
-    """Spares the usual `shape == (2, 3)` from building a tuple."""
-    cdef int axis
-    if len(items) != shape.ndim:
-        return False
-    for axis in range(shape.ndim):
-        if not is_small_int(items[axis]) or small_int(items[axis]) != values(shape)[axis]:
-            return False
-    return True
-
-
-cdef inline bint _satisfies(int order, int op) noexcept:
-    if order == 0:
-        return op in (Py_EQ, Py_LE, Py_GE)
-    return op in (Py_NE, Py_LT, Py_LE) if order < 0 else op in (Py_NE, Py_GT, Py_GE)
+        Examples
+        --------
+        >>> st.Shape(2, 3, 4).stable_hash()
+        11093819468135
+        """
+        return stable_hash(extents_of(self))
 
 
 cdef object _construct(cls, PyObject *const *arguments, size_t flagged_count, PyObject *keywords):
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
     if keywords and len(<object>keywords):
         raise TypeError("Shape() takes no keyword arguments")
-    if count == 1:
-        return as_shape(<object>arguments[0])
-    cdef Shape shape = _empty_shape()
-    fill_from_array(&shape.extents, arguments, count)
-    return shape
+    return as_shape(<object>arguments[0]) if count == 1 else shape_from_items(arguments, count)
 
 
 cdef object _new(PyTypeObject *cls, arguments, PyObject *keywords):
     return PyVectorcall_Call(<object>cls, arguments, keywords)
 
 
-cdef void _destroy(PyObject *shape) noexcept:
-    clear(&(<Shape>shape).extents)
-    PyObject_Free(shape)
-
-
 cdef void _fill_slots(PyTypeObject *slots) noexcept:
     """What a cdef class cannot declare."""
     # Pickles name the class, and must not depend on which private module holds it.
     slots.tp_name = "shapetools.Shape"
-    # `__cinit__(self, *extents)` would pack its arguments in a tuple, which doubles the cost of a call.
+    # Every shape comes from `allocate`, with room for the struct and none for the collector's links.
+    slots.tp_flags &= ~Py_TPFLAGS_HAVE_GC
     slots.tp_vectorcall = _construct
     slots.tp_new = _new
-    # `__dealloc__` would save and restore the pending exception every time.
-    slots.tp_dealloc = _destroy
+    slots.tp_dealloc = destroy
     # C callers have already added the length to a negative index; `__getitem__` would add it again.
-    slots.tp_as_sequence.sq_item = _item
+    slots.tp_as_sequence.sq_item = PyTuple_Type.tp_as_sequence.sq_item
     # NumPy repeats a sequence in `np.int64(2) * shape`, but multiplies the items of a number-like type.
-    slots.tp_as_sequence.sq_repeat = _repeat
+    slots.tp_as_sequence.sq_repeat = repeat
     slots.tp_as_number.nb_multiply = NULL
 
 
 _fill_slots(<PyTypeObject *>Shape)
-Sequence.register(Shape)

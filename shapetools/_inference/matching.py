@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from shapetools._errors import ShapeError
 from shapetools._inference import equations, evaluation, extents
 from shapetools._inference import polynomial as poly
+from shapetools._inference.expression_text import name_of
 from shapetools._inference.extents import Extent, ExtentLike, ShapeLike
 from shapetools._inference.polynomial import Polynomial
-from shapetools._inference.shape_text import UNKNOWN, Broadcastable, Variadic
+from shapetools._inference.shape_text import UNKNOWN, Broadcastable, Variadic, read_pattern
 from shapetools._inference.size import Size, from_polynomial, to_polynomial
 
 OPERATION = "match_shapes"
@@ -44,7 +45,7 @@ def match_shapes(*pairs: tuple[ShapeLike, ShapeLike], **known: ExtentLike) -> di
     matcher = _Matcher()
     for name, value in known.items():
         matcher.add_axis(
-            Size(name), extents.read_extent(value, f"{OPERATION}: {name}"), f"the keyword {name}"
+            Size.named(name), extents.read_extent(value, f"{OPERATION}: {name}"), f"the keyword {name}"
         )
     for operand, pair in enumerate(pairs):
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
@@ -62,7 +63,11 @@ class _Matcher:
         self._places: dict[str, str] = {}
 
     def add_pair(self, operand: int, pattern: ShapeLike, shape: ShapeLike) -> None:
-        items = list(extents.read_items(pattern, f"{OPERATION}: pattern {operand}"))
+        items = list(
+            read_pattern(pattern)
+            if isinstance(pattern, str)
+            else extents.read_items(pattern, f"{OPERATION}: pattern {operand}")
+        )
         actual = extents.read_shape(OPERATION, shape, operand)
         runs = [at for at, item in enumerate(items) if item is ... or isinstance(item, Variadic)]
         if len(runs) > 1:
@@ -82,7 +87,8 @@ class _Matcher:
             place = f"axis {axis} of operand {operand}"
             broadcasts = isinstance(item, Broadcastable)
             term = extents.read_extent(
-                item.extent if broadcasts else item, f"{OPERATION}: the pattern for {place}"
+                item.extent if isinstance(item, Broadcastable) else item,
+                f"{OPERATION}: the pattern for {place}",
             )
             if term is not None:
                 self.add_axis(term, extent, place, broadcasts)
@@ -118,7 +124,9 @@ class _Matcher:
             if self._values.get(bare or "") != to_polynomial(equation.extent):
                 self._check(equation)
         result: dict[str, Any] = {
-            name: from_polynomial(self._values[name]) if name in self._values else fallback or UNKNOWN
+            name_of(name): from_polynomial(self._values[name])
+            if name in self._values
+            else fallback or UNKNOWN
             for name, fallback in self._fallbacks.items()
         }
         for name, runs in self._runs.items():

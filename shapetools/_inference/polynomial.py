@@ -8,7 +8,7 @@ terms because adding an integer is by far the commonest operation.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
 from shapetools._errors import ShapeError
@@ -16,6 +16,7 @@ from shapetools._errors import ShapeError
 Monomial = tuple[str, ...]  # sorted atoms; a power repeats its atom
 Term = tuple[Monomial, int]
 Polynomial = tuple[tuple[Term, ...], int]  # terms by `rank`, and the constant
+Binary = Callable[[Polynomial, Polynomial], Polynomial]
 
 MAX_LENGTH = 50_000  # of the text, with powers written out
 MAX_DEPTH = 40
@@ -180,12 +181,12 @@ def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     return collect([multiply_terms(one, other) for one in all_terms(left) for other in right_terms])
 
 
-def power(base: Polynomial, exponent: Polynomial) -> Polynomial:
+def power(base: Polynomial, exponent: Polynomial, times: Binary = multiply) -> Polynomial:
     if exponent[0] or not 0 <= exponent[1] <= MAX_DEGREE:
         raise ShapeError(f"an exponent must be an integer from 0 to {MAX_DEGREE}, not {spell(exponent):.60}")
     result = ONE
     for _ in range(exponent[1]):
-        result = multiply(result, base)
+        result = times(result, base)
     return result
 
 

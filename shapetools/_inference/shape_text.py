@@ -1,33 +1,55 @@
-"""Reading a symbolic shape: take off what a program prints round the list of axes, then read the list.
+"""Reading a symbolic shape or a pattern.
 
-Commas separate the axes. Where there are none, spaces do, as in jaxtyping; an operator with a space on both
-sides or neither still continues an expression, so `n - 1` and `n-1` are one axis, and `n -1` is two.
+`shapetools._shape.reader` finds the list of axes in the text and reads the fixed extents. This module reads
+each other item: an expression, a group such as `(h d)`, or one of jaxtyping's marks.
 """
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
+from math import prod
 from types import EllipsisType
 from typing import NamedTuple
 
 from shapetools._errors import ShapeError
-from shapetools._inference.expression_text import UNKNOWN_SPELLINGS, ExpressionReader, clean, is_name
+from shapetools._inference.expression_text import UNKNOWN_SPELLINGS, Budget, ExpressionReader, clean, is_name
 from shapetools._inference.size import Size, from_polynomial
-from shapetools._shape.shape import Shape
+from shapetools._shape.reader import find_extents
 
 UNKNOWN = -1
 
 
 class Variadic(NamedTuple):
-    """`*name`: any number of axes. With `*#name`, they need only broadcast to that run."""
+    """The item `*name` of a pattern: any number of axes.
+
+    Attributes
+    ----------
+    name : str
+    broadcasts : bool
+        Whether it was written `*#name`, so that the axes need only broadcast to that run.
+
+    Examples
+    --------
+    >>> st.parse_symbolic("*batch 3")
+    (Variadic(name='batch', broadcasts=False), 3)
+    """
 
     name: str
     broadcasts: bool = False
 
 
 class Broadcastable(NamedTuple):
-    """`#extent`: that extent, or 1."""
+    """The item `#extent` of a pattern: that extent, or 1.
+
+    Attributes
+    ----------
+    extent : int or Size
+
+    Examples
+    --------
+    >>> st.parse_symbolic("#n 3")
+    (Broadcastable(extent=Size('n')), 3)
+    """
 
     extent: int | Size
 
@@ -35,160 +57,137 @@ class Broadcastable(NamedTuple):
 Variadic.__module__ = Broadcastable.__module__ = "shapetools"
 
 Item = int | Size | EllipsisType | Variadic | Broadcastable
-
-# Compiled on first use, by `re`'s own cache. The group is the text inside.
-_CONSTRUCTOR = r"(?s)(?:torch\.Size|TensorShape|ShapedArray)\((.*?)(?:, weak_type=True)?\)"
-_JAXTYPING = r"""(?:jaxtyping\.)?[A-Z]{1,2}[a-z]\w*\[\s*[\w.]+\s*,\s*(?:"([^"]*)"|'([^']*)')\s*\]"""
-_ONNX_PRINTABLE = r"%[^\[\s]+\[[A-Z0-9_]+,\s*([^\s\]]+)\]"
-_ONNX_PROTOBUF_AXIS = r"""dim\s*\{\s*(?:dim_value:\s*(-?\d+)\s*|dim_param:\s*("[^"]*")\s*)?\}\s*"""
-# `f32[a, b]`, perhaps with XLA's layout or FX's strides and device after it.
-_ELEMENT_TYPE = r"~?[A-Za-z]\w*(\[[^\[\]]+\])(?:\{[^{}]*\}|\[[^\[\]]*\][a-z]+(?::\d+)?)?"
-_KEYWORD = r"(?:^|[(,]\s*|(?<=Tensor)\s+)(?:shape|size)\s*=\s*(?=[(\[])"
+Member = str | int | EllipsisType
+Group = tuple[Member, ...]
 
 
 def parse_symbolic(text: str) -> tuple[Item, ...]:
-    """The axes of a shape such as `"batch, 3, 2*h, w"`: ints, `Size`s, and -1 where unknown.
+    """Read a shape whose extents may be names or expressions.
 
-    A pattern for `match_shapes` may also give `...`, `Variadic` and `Broadcastable` items.
+    Parameters
+    ----------
+    text : str
+        Whatever `Shape.parse` reads, with symbolic extents too. It is never evaluated as Python.
+
+    Returns
+    -------
+    tuple
+        Of ints, `Size`s, and -1 where unknown. A pattern for `match_shapes` may also have `...`,
+        `Variadic` and `Broadcastable` items.
+
+    Examples
+    --------
+    >>> st.parse_symbolic("float[batch, 3, 2*h, ?]")
+    (Size('batch'), 3, Size('2*h'), -1)
     """
     if not isinstance(text, str):
         raise TypeError(f"parse_symbolic takes a string, not {text!r:.60}")
-    return _cached_parse(clean(text).replace("×", ",").replace("…", "..."))
+    return _cached_read(text, False)
 
 
-def _parse(text: str) -> tuple[Item, ...]:
-    try:
-        return _read(text)
-    except ShapeError as error:
-        # There are many more spellings of concrete shapes, and `Shape.parse` is the one reader of those.
-        try:
-            concrete = Shape.parse(text, optional=True)
-        except ShapeError:
-            raise error from None
-    if concrete is None:
-        raise ShapeError(f"{text!r:.200} is an unknown rank, not a shape; one unknown axis is '(None,)'")
-    return tuple(concrete)
+def read_pattern(text: str) -> tuple[Item, ...]:
+    """As `parse_symbolic`, but `(h w)` is one axis and `_name` is anonymous."""
+    return _read(text, True)
 
 
-# A function checks the same patterns on every call.
-_cached_parse = lru_cache(maxsize=256)(_parse)
+def _read(text: str, is_pattern: bool) -> tuple[Item, ...]:
+    items = find_extents(text, is_pattern=is_pattern)
+    if any(isinstance(item, slice) for item in items):
+        text = clean(text)
+    budget = Budget()
+    return tuple(
+        item if isinstance(item, int) else _ItemReader(text, item.start, item.stop, budget).item(is_pattern)
+        for item in items
+    )
 
 
-def _read(text: str) -> tuple[Item, ...]:
-    start, end = _trim(text, 0, len(text))
-    if text[start:end] == "None":
-        raise ShapeError("on its own, 'None' is not an axis")
-    if re.fullmatch(r"\w+x\d+x\d+", text[start:end]):
-        raise ShapeError(f"{text!r:.200} could be one name or several axes; separate axes with commas")
-    if match := _match(_JAXTYPING, text, start, end):
-        return _ShapeReader(text, *match.span(match.lastindex or 0)).items()
-    if match := _match(_ONNX_PRINTABLE, text, start, end):
-        return _ShapeReader(listed := _split_at_x(match[1]), 0, len(listed)).items()
-    if _match(f"(?:{_ONNX_PROTOBUF_AXIS})+", text, start, end):
-        listed = "".join(f"{value or name or '?'}," for value, name in re.findall(_ONNX_PROTOBUF_AXIS, text))
-        return _ShapeReader(listed, 0, len(listed)).items()
-    start, end = _unwrap(text, start, end)
-    if text[start:end].startswith(("(", "[")) and _closing(text, start, end) == end:
-        return _ShapeReader(text, start + 1, end - 1, needs_commas=True).items()
-    return _ShapeReader(text, start, end).items()
+# A program reads the same shapes for every call that it checks.
+_cached_read = lru_cache(maxsize=256)(_read)
 
 
-def _match(pattern: str, text: str, start: int, end: int) -> re.Match[str] | None:
-    return re.compile(pattern).fullmatch(text, start, end)
+def read_groups(text: str, start: int, end: int) -> list[Group | EllipsisType]:
+    """The axes of one term of an einops pattern, such as `b ... (h 2)`. A lone name is a group of one."""
+    reader = _ItemReader(text, start, end, Budget())
+    axes: list[Group | EllipsisType] = []
+    while reader.peek():
+        if reader.peek() == "(":
+            axes.append(reader.group())
+        else:
+            member = reader.member()
+            axes.append(... if member is ... else (member,))
+    return axes
 
 
-def _trim(text: str, start: int, end: int) -> tuple[int, int]:
-    part = text[start:end].lstrip()
-    return end - len(part), end - len(part) + len(part.rstrip())
-
-
-def _unwrap(text: str, start: int, end: int) -> tuple[int, int]:
-    keywords = list(re.finditer(_KEYWORD, text[start:end]))
-    if len(keywords) == 1:
-        opening = start + keywords[0].end()
-        closing = _closing(text, opening, end)
-        if closing is not None and (closing == end or (keywords[0].start() and text[end - 1] in ")>")):
-            return opening, closing
-    if match := _match(_CONSTRUCTOR, text, start, end):
-        start, end = _trim(text, *match.span(1))
-    match = _match(_ELEMENT_TYPE, text, start, end)
-    return match.span(1) if match else (start, end)
-
-
-def _closing(text: str, start: int, end: int) -> int | None:
-    """The position after the bracket that closes the one at `start`."""
-    opening, closing = "()" if text[start] == "(" else "[]"
-    depth = 0
-    for at in range(start, end):
-        depth += (text[at] == opening) - (text[at] == closing)
-        if not depth:
-            return at + 1
-    return None
-
-
-def _split_at_x(text: str) -> str:
-    """`batchx3x?` with commas. An `x` surely separates only beside a number or a question mark."""
-    if text == "scalar":
-        return ""
-    listed = re.sub(r"(?<=.)x(?=(?:\d+|\?)(?:x|$))", ",", text)
-    listed = re.sub(r"((?:^|,)(?:\d+|\?))x", r"\1,", listed)
-    if re.search(r"[^,]x[^,]", listed):
-        raise ShapeError(f"in {text!r:.200}, an 'x' could separate axes or be part of a name")
-    return listed
-
-
-class _ShapeReader(ExpressionReader):
-    def __init__(self, text: str, start: int, end: int, needs_commas: bool = False) -> None:
-        super().__init__(text, start, end)
-        depth = 0
-        for token in self.tokens:
-            depth += (token.text == "(") - (token.text == ")")
-            needs_commas |= token.text == "," and not depth
-        self._needs_commas = needs_commas
-
-    def _follows_space(self, at: int) -> bool:
-        return self.tokens[at - 1].end < self.tokens[at].start
-
-    def ends_expression(self) -> bool:
-        return (
-            not self._needs_commas
-            and self.peek() in ("-", "*")
-            and self._follows_space(self.at)
-            and not self._follows_space(self.at + 1)
-        )
-
-    def items(self) -> tuple[Item, ...]:
-        items = []
-        while self.peek():
-            items.append(self._item())
-            if not self.peek():
-                break
-            if self._needs_commas:
-                self.expect(",")
-            elif not self._follows_space(self.at):
-                raise self.unexpected("a comma, a space or an operator")
-            elif self.peek() == "(" and self.tokens[self.at - 1].text == ")" and len(items) == 1:
-                raise self.error("what may be a second shape starts (separate axes with commas)")
-            elif self.peek() == "-" and self.peek(1) != "1":
-                raise self.error("'-' could subtract or start an axis (put a space on both sides or neither)")
-        return tuple(items)
-
-    def _item(self) -> Item:
+class _ItemReader(ExpressionReader):
+    def item(self, is_pattern: bool) -> Item:
         if self.peek(1) == "=" and is_name(self.peek()):
             self.at += 2  # jaxtyping's `rows=4`, where the name is only a comment
-        if self.take("..."):
+        item = self._unlabelled(is_pattern)
+        if self.peek():
+            raise self.unexpected("',' or an operator")
+        return item
+
+    def _unlabelled(self, is_pattern: bool) -> Item:
+        if self.take("...", "…"):
             return ...
         broadcasts = bool(self.take("#"))
-        if self.take("*"):
-            broadcasts |= bool(self.take("#"))
-            if self.take("_"):
-                return ...
-            if not is_name(name := self.peek()) or self._follows_space(self.at):
-                raise self.unexpected("a name directly after '*'")
-            self.at += 1
-            return Variadic(name, broadcasts)
-        quote = self.take('"', "'")
-        extent = UNKNOWN if self.take(*UNKNOWN_SPELLINGS) else from_polynomial(self.expression())
-        if quote:
-            self.expect(quote)
-        return Broadcastable(extent) if broadcasts else extent
+        if not self.take("*"):
+            extent = self._extent(is_pattern)
+            return Broadcastable(extent) if broadcasts else extent
+        broadcasts |= bool(self.take("#"))
+        name = self.peek()
+        if not (is_name(name) or name == "_") or self.tokens[self.at - 1].end < self.tokens[self.at].start:
+            raise self.unexpected("a name directly after '*'")
+        self.at += 1
+        return ... if _is_anonymous(name, is_pattern) else Variadic(name, broadcasts)
+
+    def _extent(self, is_pattern: bool) -> int | Size:
+        rest = [token.text for token in self.tokens[self.at : -1]]
+        if rest == ["-", "1"] or (len(rest) == 1 and _is_unknown(rest[0], is_pattern)):
+            self.at += len(rest)
+            return UNKNOWN
+        if len(rest) != 3 and rest[:1] == ["("] and rest[-1] == ")" and all(map(_is_member, rest[1:-1])):
+            return self._product_of(self.group(), is_pattern)
+        start = self.at
+        extent = from_polynomial(self.expression())
+        if isinstance(extent, int) and extent < 0:
+            self.at = start
+            raise self.error(f"an extent comes to {extent}, which is negative,")
+        return extent
+
+    def _product_of(self, members: Group, is_pattern: bool) -> int | Size:
+        if ... in members:
+            raise ShapeError(f"in {self.text!r:.200}, the extent of a group with '...' in it is not known")
+        if any(isinstance(member, str) and _is_anonymous(member, is_pattern) for member in members):
+            return UNKNOWN
+        return prod(
+            Size(member) if isinstance(member, str) else member for member in members if member is not ...
+        )
+
+    def group(self) -> Group:
+        self.expect("(")
+        members = []
+        while not self.take(")"):
+            members.append(self.member())
+        return tuple(members)
+
+    def member(self) -> Member:
+        text = self.peek()
+        if not _is_member(text):
+            raise self.unexpected("a name, an integer or '...'")
+        if text[0].isdigit():
+            return self.integer()
+        self.at += 1
+        return ... if text in ("...", "…") else text
+
+
+def _is_member(token: str) -> bool:
+    return is_name(token) or token[:1].isdigit() or token in ("_", "...", "…")
+
+
+def _is_anonymous(name: str, is_pattern: bool) -> bool:
+    return name == "_" or (is_pattern and name.startswith("_"))
+
+
+def _is_unknown(token: str, is_pattern: bool) -> bool:
+    return token.strip("\"'") in (*UNKNOWN_SPELLINGS, "null") or _is_anonymous(token, is_pattern)

@@ -9,8 +9,8 @@ from typing import Any, SupportsIndex, final
 from shapetools._errors import ShapeError
 from shapetools._inference import division, evaluation
 from shapetools._inference import polynomial as poly
-from shapetools._inference.expression_text import Binary, parse_expression
-from shapetools._inference.polynomial import Polynomial
+from shapetools._inference.expression_text import name_of, parse_expression, symbol_for
+from shapetools._inference.polynomial import Binary, Polynomial
 
 Operator = Callable[["Size", "Size | SupportsIndex"], "Size"]
 
@@ -50,6 +50,22 @@ class Size:
         """From a name, the text of an expression, or an integer."""
         return _wrap(parse_expression(value) if isinstance(value, str) else to_polynomial(value))
 
+    @staticmethod
+    def named(name: str) -> Size:
+        """One symbol, whatever characters its name has.
+
+        Examples
+        --------
+        >>> batch = st.Size.named("batch size")
+        >>> print(2 * batch)
+        2*named("batch size")
+        >>> (2 * batch).evaluate({"batch size": 4})
+        8
+        """
+        if not isinstance(name, str):
+            raise TypeError(f"a size's name must be a string, not {name!r:.60}")
+        return _wrap(poly.atom(symbol_for(str.__str__(name))))
+
     __add__, __radd__ = _operators(poly.add)
     __sub__, __rsub__ = _operators(poly.subtract)
     __mul__, __rmul__ = _operators(poly.multiply)
@@ -74,7 +90,7 @@ class Size:
     @property
     def names(self) -> frozenset[str]:
         """The names that the value depends on."""
-        return frozenset(poly.names(self._polynomial))
+        return frozenset(map(name_of, poly.names(self._polynomial)))
 
     def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
         """The value: an int, or an int64 array if a name's value is an array. It may be negative.
@@ -82,7 +98,7 @@ class Size:
         A key is a name, or the `Size` of one. Names that the expression lacks are ignored.
         """
         given = self._select(values, named)
-        if missing := self.names - given.keys():
+        if missing := poly.names(self._polynomial) - given.keys():
             raise ShapeError(
                 f"cannot evaluate {self!s:.200} without a value for {', '.join(sorted(missing)):.200}"
             )
@@ -98,11 +114,14 @@ class Size:
 
     def _select(self, values: Mapping[Any, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
         selected = {}
-        for name in poly.names(self._polynomial):
+        for symbol in poly.names(self._polynomial):
+            name = name_of(symbol)
             if name in named:
-                selected[name] = named[name]
-            elif values is not None and (key := name if name in values else _wrap(poly.atom(name))) in values:
-                selected[name] = values[key]
+                selected[symbol] = named[name]
+            elif (
+                values is not None and (key := name if name in values else _wrap(poly.atom(symbol))) in values
+            ):
+                selected[symbol] = values[key]
         return selected
 
     def __eq__(self, other: object) -> bool:

@@ -1,18 +1,14 @@
-"""The table of shape functions that shapetools.h fetches. Only downstream extensions import this module.
-
-Compiled extensions outlive releases: add entries at the end of the table, raising its revision, and never
-change one. A higher layer offers its functions the same way, in a module and a table of its own.
-"""
+# The table of shape functions that shapetools.h fetches.
+#
+# Compiled extensions outlive releases: add entries at the end of the table, raising its revision, and never
+# change one. A higher layer offers its functions the same way, in a table of its own.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 
-from shapetools cimport st_api_version, st_parse_error, st_shape, st_status
-from shapetools._shape.convert cimport check_growth
-from shapetools._shape.extents cimport append, assign, clear, compare, product, stable_hash
-from shapetools._shape.shape cimport Shape, as_shape, shape_from_values
-from shapetools._shape.parser cimport parse
-from shapetools._shape.small cimport values
+from shapetools cimport st_api_version, st_parse_error
+from shapetools._shape.extents cimport append, assign, compare
+from shapetools._shape.reader cimport parse
 
 
 cdef extern from "shapetools.h":
@@ -35,7 +31,9 @@ cdef extern from "shapetools.h":
 
 cdef int from_object(st_shape *shape, extents) except -1:
     cdef Shape source = as_shape(extents)
-    return check_growth(assign(shape, values(&source.extents), source.extents.ndim))
+    if assign(shape, values(extents_of(source)), len(source)) != ST_OK:
+        raise MemoryError
+    return 0
 
 
 cdef object to_object(const st_shape *shape):

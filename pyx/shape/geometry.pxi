@@ -1,17 +1,4 @@
-"""Products, strides and merging, with the checks and messages behind the methods of `Shape`.
-
-A function that makes a shape fills an empty one that its caller owns, so an exception leaks nothing.
-"""
-
-from cpython.number cimport PyNumber_Index
-from libc.stdint cimport INT64_MAX, int64_t
-
-from shapetools cimport ST_OVERFLOW, ST_UNKNOWN_EXTENT, st_shape, st_status
-from shapetools._shape.convert cimport as_tuple, check_growth, clamped_index
-from shapetools._shape.extents cimport first_negative, multiply_overflows, reserve
-from shapetools._shape.small cimport push, values
-
-from shapetools._errors import ShapeError
+# Products, strides and merging, with the checks and messages behind the methods of `Shape`.
 
 
 cdef str _show(const st_shape *shape):
@@ -35,10 +22,15 @@ cdef Py_ssize_t _position(const st_shape *shape, axis, Py_ssize_t highest) excep
     return position
 
 
-cdef object product_error(const st_shape *shape, Py_ssize_t start, Py_ssize_t stop, st_status status):
+cdef inline int64_t checked_product(const st_shape *shape, Py_ssize_t start, Py_ssize_t stop) except -1:
+    """For 0 <= start <= stop <= ndim."""
+    cdef int64_t total = 0
+    cdef st_status status = product(shape, start, stop, &total)
     if status == ST_OVERFLOW:
-        return ShapeError(f"the product of axes {start} to {stop - 1} of {_show(shape)} overflows int64")
-    return _not_known(shape, first_negative(shape, start))
+        raise ShapeError(f"the product of axes {start} to {stop - 1} of {_show(shape)} overflows int64")
+    if status != ST_OK:
+        raise _not_known(shape, first_negative(shape, start))
+    return total
 
 
 cdef int64_t product_between(const st_shape *shape, start, stop) except -1:
@@ -49,25 +41,26 @@ cdef int64_t product_between(const st_shape *shape, start, stop) except -1:
     return checked_product(shape, begin, end)
 
 
-cdef int flatten_2d(st_shape *flat, const st_shape *shape) except -1:
+cdef Shape flatten_2d(const st_shape *shape):
     cdef int last = max(shape.ndim - 1, 0)
-    push(flat, checked_product(shape, 0, last))
-    push(flat, checked_product(shape, last, shape.ndim))
-    return 0
+    cdef int64_t[2] flat = [checked_product(shape, 0, last), checked_product(shape, last, shape.ndim)]
+    return shape_from_values(flat, 2)
 
 
-cdef int flatten_3d(st_shape *flat, const st_shape *shape, first, last) except -1:
+cdef Shape flatten_3d(const st_shape *shape, first, last):
     cdef Py_ssize_t begin = _position(shape, first, shape.ndim - 1)
     cdef Py_ssize_t end = 1 + (begin if last is None else _position(shape, last, shape.ndim - 1))
     if begin >= end:
         raise ShapeError(f"axis {first} comes after axis {last} in shape {_show(shape)}")
-    push(flat, checked_product(shape, 0, begin))
-    push(flat, checked_product(shape, begin, end))
-    push(flat, checked_product(shape, end, shape.ndim))
-    return 0
+    cdef int64_t[3] flat = [
+        checked_product(shape, 0, begin),
+        checked_product(shape, begin, end),
+        checked_product(shape, end, shape.ndim),
+    ]
+    return shape_from_values(flat, 3)
 
 
-cdef int row_major_strides(st_shape *strides, const st_shape *shape, itemsize) except -1:
+cdef Shape row_major_strides(const st_shape *shape, itemsize):
     """No stride depends on the first extent, so that one may be unknown."""
     itemsize = PyNumber_Index(itemsize)
     if not 0 < itemsize <= INT64_MAX:
@@ -76,29 +69,28 @@ cdef int row_major_strides(st_shape *strides, const st_shape *shape, itemsize) e
     cdef int axis = first_negative(shape, 1)
     if axis >= 0:
         raise _not_known(shape, axis)
-    check_growth(reserve(strides, shape.ndim))
-    strides.ndim = shape.ndim
+    cdef Shape strides = allocate(shape.ndim)
     for axis in reversed(range(shape.ndim)):
-        values(strides)[axis] = stride
+        set_extent(strides, axis, stride)
         if axis and multiply_overflows(stride, values(shape)[axis], &stride):
             raise ShapeError(f"the stride of axis {axis - 1} of shape {_show(shape)} overflows int64")
-    return 0
+    return strides
 
 
-cdef int merge_extents(st_shape *merged, const st_shape *left, const st_shape *right) except -1:
+cdef Shape merge_extents(const st_shape *left, const st_shape *right):
     cdef int64_t ours, theirs
     cdef int axis
     if left.ndim != right.ndim:
         raise _cannot_merge(left, right, f"their ranks are {left.ndim} and {right.ndim}")
-    check_growth(reserve(merged, left.ndim))
+    cdef Shape merged = allocate(left.ndim)
     for axis in range(left.ndim):
         ours, theirs = values(left)[axis], values(right)[axis]
         if min(ours, theirs) < ST_UNKNOWN_EXTENT:
             raise _not_known(left if ours < theirs else right, axis)
         if ours != theirs and min(ours, theirs) != ST_UNKNOWN_EXTENT:
             raise _cannot_merge(left, right, f"axis {axis} has extents {ours} and {theirs}")
-        push(merged, max(ours, theirs))
-    return 0
+        set_extent(merged, axis, max(ours, theirs))
+    return merged
 
 
 cdef object _cannot_merge(const st_shape *left, const st_shape *right, str cause):

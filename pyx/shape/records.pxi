@@ -1,22 +1,13 @@
-"""The binary record of MXNet's `Save` and `Load`: an int32 rank, then the extents, little-endian, unpadded.
-
-Users store these bytes, so the format can never change. A rank is checked before anything is allocated for
-it. A function that reads a shape fills an empty one that its caller owns, so an exception leaks nothing.
-"""
+# The binary record of MXNet's `Save` and `Load`: an int32 rank, then the extents, little-endian, unpadded.
+#
+# Users store these bytes, so the format can never change. A rank is checked before anything is allocated.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from shapetools cimport ST_MAX_RANK, st_shape
-from shapetools._shape.convert cimport check_growth
-from shapetools._shape.extents cimport reserve
-from shapetools._shape.small cimport push, values
-
-from errno import EAGAIN
+import errno
 from io import RawIOBase
-
-from shapetools._errors import ShapeError
 
 
 cdef enum:
@@ -41,8 +32,6 @@ cdef Width _width_of(dtype) except *:
 
 
 cdef str _integer_type_name(dtype):
-    import numpy
-
     try:
         resolved = numpy.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
@@ -102,8 +91,7 @@ cdef int _read_rank(const uint8_t *record, Py_ssize_t length) except -1:
     return ndim
 
 
-cdef int _read_extents(st_shape *shape, int ndim, const uint8_t *source, Py_ssize_t length,
-                       Width width) except -1:
+cdef Shape _read_extents(int ndim, const uint8_t *source, Py_ssize_t length, Width width):
     cdef int64_t extent
     cdef int axis
     if length != ndim * width.size:
@@ -111,23 +99,23 @@ cdef int _read_extents(st_shape *shape, int ndim, const uint8_t *source, Py_ssiz
             f"{'truncated data' if length < ndim * width.size else 'trailing bytes'}: a shape of rank {ndim} "
             f"in {_describe(width)} takes {RANK_SIZE + ndim * width.size} bytes, not {RANK_SIZE + length}"
         )
-    check_growth(reserve(shape, ndim))
+    cdef Shape shape = allocate(ndim)
     for axis in range(ndim):
         extent = _widen(_load(source + axis * width.size, width.size), width)
         if extent < 0 and not width.is_signed:
             raise ShapeError(f"extent {<uint64_t>extent} of axis {axis} does not fit in int64")
-        push(shape, extent)
-    return 0
+        set_extent(shape, axis, extent)
+    return shape
 
 
-cdef int decode(st_shape *shape, data, dtype) except -1:
+cdef Shape decode(data, dtype):
     cdef Width width = _width_of(dtype)
     cdef Py_buffer view
     cdef int ndim
     PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
     try:
         ndim = _read_rank(<const uint8_t *>view.buf, view.len)
-        return _read_extents(shape, ndim, <const uint8_t *>view.buf + RANK_SIZE, view.len - RANK_SIZE, width)
+        return _read_extents(ndim, <const uint8_t *>view.buf + RANK_SIZE, view.len - RANK_SIZE, width)
     finally:
         PyBuffer_Release(&view)
 
@@ -140,7 +128,7 @@ cdef int write_record(const st_shape *shape, file, dtype) except -1:
         if written is None and not isinstance(file, RawIOBase):
             break  # a plain object with a `write` method, which need not count
         if not written:
-            raise BlockingIOError(EAGAIN, f"the file would not take the last {len(rest)} bytes of a shape")
+            raise BlockingIOError(errno.EAGAIN, f"the file would not take a shape's last {len(rest)} bytes")
         rest = rest[written:]
     return 0
 
@@ -151,7 +139,7 @@ cdef bytes _read_up_to(file, Py_ssize_t length):
     while len(data) < length:
         chunk = file.read(length - len(data))
         if chunk is None:
-            raise BlockingIOError(EAGAIN, "the file is non-blocking, and the rest of the shape is not ready")
+            raise BlockingIOError(errno.EAGAIN, "the rest of the shape is not ready in a non-blocking file")
         if isinstance(chunk, str):
             raise TypeError("a shape is read from a file opened in binary mode")
         if not chunk:
@@ -160,9 +148,9 @@ cdef bytes _read_up_to(file, Py_ssize_t length):
     return bytes(data)
 
 
-cdef int read_record(st_shape *shape, file, dtype) except -1:
+cdef Shape read_record(file, dtype):
     cdef Width width = _width_of(dtype)
     cdef bytes header = _read_up_to(file, RANK_SIZE)
     cdef int ndim = _read_rank(header, len(header))
     cdef bytes body = _read_up_to(file, ndim * width.size)
-    return _read_extents(shape, ndim, body, len(body), width)
+    return _read_extents(ndim, body, len(body), width)
