@@ -239,7 +239,7 @@ def test_the_search_follows_the_run_and_the_effort():
     assert small["search_cycles"] < small["cycles"]
     assert 20 * small["search_cycles"] < large["search_cycles"] < large["cycles"] / 3
     hasty, patient = (search(*cases.regular_graph(300), effort=effort) for effort in (0.0001, 0.01))
-    assert 30 * hasty["search_cycles"] < patient["search_cycles"] < 0.012 * 4e10
+    assert 30 * hasty["search_cycles"] < patient["search_cycles"] < 0.012 * 3e10
     assert patient["cycles"] < hasty["cycles"] / 2
 
 

@@ -149,6 +149,11 @@ def test_a_size_limit_is_met_by_slices_and_not_by_one_loop():
     assert plan(*lattice(12, 2)[:-1:2]) == 2.0**264
 
 
+def test_a_size_limit_is_met_by_a_better_order():
+    plan = st.einsum_plan(*lattice(20, 2), optimize=("greedy", 2**24), effort=0.2)
+    assert plan.flops < 1e11
+
+
 def test_a_sliced_plan_is_pickled_with_its_limit():
     plan = st.einsum_plan(*lattice(6, 4), memory_limit=20_000)
     loaded = pickle.loads(pickle.dumps(plan))

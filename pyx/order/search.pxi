@@ -10,7 +10,8 @@ cdef enum:
     AGREEMENT = 3  # starts that end at the same best cost, which is then likely the least
 
 
-cdef double MOST_WORK = 4e10  # at an effort of 1: ten seconds of one core
+cdef double LEAST_WORK = 1e5  # worth spending on any call, as its plan may run often
+cdef double MOST_WORK = 3e10  # at an effort of 1: ten seconds of one core
 
 
 cdef struct Search:
@@ -63,12 +64,13 @@ cdef double _work_left(const Search *search) noexcept nogil:
     cdef const Plan *best = &search.kept[0]
     cdef int count = search.graph.tensor_count
     cdef double cycles = min(best.cycles, search.most_cycles)
-    cdef double allowed = (cycles + (network.tensor_count - count) * network.step_cycles) / 4 + 1e5
-    allowed = min(allowed, (cycles - (count - 1) * network.step_cycles) / 2 + 1e5)  # no tree spares a start
-    cdef double most = min(2e4 * pow(count, 3), MOST_WORK)
+    cdef double run = cycles + (network.tensor_count - count) * network.step_cycles
+    cdef double avoidable = cycles - (count - 1) * network.step_cycles  # no tree spares a start
+    cdef double allowed = min(run / 4, avoidable / 2) + LEAST_WORK
+    cdef double most = min(2e4 * pow(count, 3), MOST_WORK)  # few tensors have few trees
     if best.cycles == INFINITY or best.cycles > 2 * search.most_cycles:
         return 0
-    # The searches under the limit and under the goal come later, and share the same ten seconds.
+    # The searches under the limit and under the goal come later, and need their share of the time.
     if search.most_cycles < INFINITY or best.largest > min(network.size_limit, network.memory_limit):
         most = min(most, MOST_WORK / 4)
     if search.agreeing >= AGREEMENT:
@@ -129,6 +131,11 @@ cdef int _next_method(Search *search, double work) noexcept nogil:
     return MIN_DEGREE if method == DISSECT and 2 * work < dissection_work(search.graph) else method
 
 
+cdef inline bint _beyond_hope(const Search *search) noexcept nogil:
+    """Whether the best plan is too large even to anneal. Only another kind of start could save it."""
+    return search.kept[0].cycles > exp2(LISTED_BITS)
+
+
 cdef void _run_rounds(Search *search) noexcept nogil:
     cdef double left, work, before, total = 3000 * graph_size(search.graph)
     cdef int methods[MOST_TRIALS]
@@ -151,6 +158,8 @@ cdef void _run_rounds(Search *search) noexcept nogil:
         _run_round(search, methods, count, work)
         total = max(1.7 * total, 3 * dissection_work(search.graph), search.work - before)
         number += 1
+        if number > 1 and _beyond_hope(search):
+            return
 
 
 cdef bint _solve_whole(Search *search) noexcept nogil:
@@ -238,7 +247,8 @@ cdef bint search_within_limits(Tree *tree, Fitter *fitter, double peak_limit, do
     cdef PyThreadState *state = release_gil(True)
     cdef double work = min(2 * dissection_work(graph), slicer.schedule.core_cycles / 16, MOST_WORK / 16)
     _run_round(&search, methods, 1 + (work > dissection_work(graph)), work)
-    _run_rounds(&search)
+    if not _beyond_hope(&search):
+        _run_rounds(&search)
     tree.search_cycles += search.work
     cdef bint found = best.cycles < INFINITY and best.cycles <= most_cycles
     if found:
