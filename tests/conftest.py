@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import shapetools as st
+from shapetools._runtime import pool
 
 
 def pytest_addoption(parser):
@@ -24,6 +25,8 @@ def rng(request):
 
 @pytest.fixture(autouse=True)
 def restore_thread_count():
-    threads = st.get_num_threads()
+    """The machine passes for a large one, so that a test gets the threads that it asks for."""
+    threads, cores = st.get_num_threads(), pool.assume_cores(64)
     yield
     st.set_num_threads(threads)
+    pool.assume_cores(cores)

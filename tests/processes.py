@@ -38,7 +38,12 @@ def isolated(test):
 
     @functools.wraps(test)
     def launch(**parameters):
-        code = f"from {test.__module__} import {test.__name__} as test; test.__wrapped__(**{parameters!r})"
+        code = f"""
+from {test.__module__} import {test.__name__} as test
+from shapetools._runtime.pool import assume_cores
+assume_cores(64)
+test.__wrapped__(**{parameters!r})
+"""
         variables = {"SHAPETOOLS_ISA": parameters["isa"]} if "isa" in parameters else {}
         output_of("-X", "faulthandler", "-c", code, **variables)
 

@@ -13,7 +13,7 @@ from shapetools._runtime.arena cimport Arena, allocate
 from shapetools._kernels.elements cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, TYPE_COUNT, size_of
 from shapetools._kernels.machine cimport this_machine
 from shapetools._contraction.loops cimport WRITE, Nest, Operand, only
-from shapetools._runtime.pool cimport Watch, should_stop, threads_are_limited
+from shapetools._runtime.pool cimport Watch, should_stop, thread_count, usable_core_count
 from shapetools._shape.small cimport values
 
 import numpy as np
@@ -44,7 +44,9 @@ cdef bint _is_plain_matrix(const Operand *matrix, const int64_t *extents) noexce
 
 cdef MatrixProduct *plan_matrix_product(Arena arena, const Nest *nest) except? NULL:
     """NULL unless BLAS should do the nest."""
-    if not this_machine().prefers_blas or not matmuls[nest.kind] or nest.threads < 2 or threads_are_limited():
+    if not this_machine().prefers_blas or not matmuls[nest.kind] or nest.threads < 2:
+        return NULL
+    if thread_count() < usable_core_count():
         return NULL
     if nest.operand_count != 3 or nest.extents.ndim != 3 or nest.update != WRITE:
         return NULL

@@ -8,6 +8,7 @@ from shapetools._planner.planning cimport (
 )
 from shapetools._planner.subscripts cimport parse, resolve_extents
 from shapetools._runtime.arena cimport lend, new_list
+from shapetools._runtime.pool cimport usable_core_count
 from shapetools._shape.small cimport push
 
 from shapetools._einsum.messages import explain_error
@@ -214,7 +215,8 @@ cdef int _state_problem(Arena arena, Problem *problem, const Request *request, c
         layout=C_ORDER if order == cnp.NPY_CORDER else FORTRAN_ORDER if order == cnp.NPY_FORTRANORDER else (
             LIKE_OPERANDS),
         scales=options.flags & (HAS_ALPHA | HAS_BETA) != 0, repeats_operand=_repeats_operand(request),
-        holds_objects=dtype.type_num == cnp.NPY_OBJECT, threads=options.threads, effort=options.effort,
+        holds_objects=dtype.type_num == cnp.NPY_OBJECT, effort=options.effort,
+        threads=min(options.threads, usable_core_count()),
         size_limit=options.size_limit, memory_limit=options.memory_limit, watch=&watcher.run.controls.watch,
     )
     return 0

@@ -192,7 +192,7 @@ cdef class Plan:
             if route != RUN:
                 name = ROUTE_NAMES[route]
                 steps = [([step.result, *step.terms], name, 1) for step in path_steps(explanation)]
-                explanation |= {"loops": [([], steps)], "seconds": None}
+                explanation |= {"loops": [([], 1, steps)], "seconds": None}
             if route == VIEW:
                 explanation["peak_bytes"] = 0
             self.explanation = explanation

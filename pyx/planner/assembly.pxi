@@ -110,11 +110,14 @@ cdef int _build_loop(Graph graph, Arena lasting, Loop *loop, const Group *group,
     cdef int index
     loop[0] = Loop(
         instructions=instruction, instruction_count=group.steps.count, label_count=0, labels=NULL, slices=1,
-        parts=group.parts, threads=group.threads, tensors_offset=group.tensors_offset,
+        parts=group.parts, branch_ends=NULL, threads=group.threads, tensors_offset=group.tensors_offset,
         tensor_bytes=group.tensor_bytes, pointer_bytes=0, scratch_bytes=0, cycles=0,
     )
     if group.slicing:
         _describe_labels(graph, lasting, loop, group.slicing)
+    if group.branch_ends:
+        loop.branch_ends = <int *>allocate(lasting, group.parts * sizeof(int))
+        memcpy(loop.branch_ends, group.branch_ends, group.parts * sizeof(int))
     if group.part_label >= 0:
         _extent(graph, group.part_label)[0] = 1
     for step in group.steps.items[:group.steps.count]:
@@ -190,7 +193,8 @@ cdef int _assemble(Graph graph, Arena lasting, Program *program, double tensor_b
 
 
 cdef list _report_loops(Graph graph, const Program *program):
-    """Per loop: its (label, chunk) pairs, and per step (each operand's labels, kernel family, repeats).
+    """Per loop: its (label, chunk) pairs, its branches, and per step
+    (each operand's labels, kernel family, repeats).
 
     A step repeats for the chunks of the sliced labels that it lacks.
     """
@@ -208,7 +212,7 @@ cdef list _report_loops(Graph graph, const Program *program):
             if step.operands[1].slot != ZERO:
                 steps.append((terms, loop.instructions[at].variants.job.family.decode(), repeats))
         slices = [(group.slicing.labels[at], group.slicing.chunks[at]) for at in range(loop.label_count)]
-        loops.append((slices, steps))
+        loops.append((slices, group.parts if group.branch_ends else 1, steps))
         group = group.next
         loop += 1
     return loops

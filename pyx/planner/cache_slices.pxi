@@ -136,7 +136,7 @@ cdef int _add_steps_for_cache(Graph graph, Steps steps, double room) except -1:
     if 1 < steps.count <= MAX_CHAIN:
         _best_trial(graph, steps, room, &best)
     if not best.saving:
-        return _add_whole_steps(graph, steps)
+        return _add_steps_side_by_side(graph, steps)
     _place_steps(graph, steps, &best.slicing)
     _select(graph, &before, steps, BEFORE)
     _select(graph, &inside, steps, INSIDE)

@@ -65,6 +65,7 @@ cdef struct Step:
     uint64_t depends  # the labels that its value depends on
     uint64_t repeats  # and those for whose every chunk it must run
     bint starts_part
+    double branch_cycles  # see branches.pxi
 
 
 cdef struct Steps:
@@ -83,6 +84,7 @@ cdef struct Group:
     Steps steps
     Slicing *slicing  # NULL if they run once
     int64_t parts
+    int *branch_ends  # as in `Loop`
     int64_t part_label  # of the tensors that hold each part's sums; -1 if there are none
     int threads
     int64_t tensors_offset  # as in `Loop`
@@ -220,7 +222,7 @@ cdef Step *_new_step(Graph graph, Tensor *output, Tensor **inputs, int input_cou
         operand_count=input_count + 1, operands=<Tensor **>(step + 1),
         accumulator=output.stored if output.slot == SHARED else graph.accumulator, conjugates=False,
         update=WRITE, accumulates=False, spends_beta=False, is_final=output.slot >= 0, rescaling=UNSCALED,
-        phase=MAIN, is_used=True, place=BEFORE, depends=0, repeats=0, starts_part=False,
+        phase=MAIN, is_used=True, place=BEFORE, depends=0, repeats=0, starts_part=False, branch_cycles=0,
     )
     step.operands[0] = output
     memcpy(step.operands + 1, inputs, input_count * sizeof(void *))

@@ -69,6 +69,7 @@ cdef struct Loop:
     LoopLabel *labels  # the first changes fastest
     int64_t slices
     int64_t parts
+    int *branch_ends  # if not NULL, the parts run separate instructions, and these are where each one's end
     int threads
     int64_t tensors_offset  # of the threads' per-slice tensors, among the shared ones
     int64_t tensor_bytes  # for each thread

@@ -125,10 +125,16 @@ cdef void _run_part(void *context, int64_t part, int worker) noexcept nogil:
         if cursor.controls.watch.interrupted:
             cursor.own_controls.watch.interrupted = _ask_the_run
         cursor.controls = &cursor.own_controls
-    cdef int64_t slice_, first = share_start(loop.slices, part, loop.parts)
-    for slice_ in range(first, share_start(loop.slices, part + 1, loop.parts)):
+    cdef int64_t slice_, first = 0, last = 1
+    cdef int start = 0, end = loop.instruction_count
+    if loop.branch_ends:
+        start, end = loop.branch_ends[part - 1] if part else 0, loop.branch_ends[part]
+    elif loop.label_count:
+        first = share_start(loop.slices, part, loop.parts)
+        last = share_start(loop.slices, part + 1, loop.parts)
+    for slice_ in range(first, last):
         _move_to(&cursor, slice_)
-        for at in range(loop.instruction_count):
+        for at in range(start, end):
             instruction = &loop.instructions[at]
             if _should_stop(&cursor):
                 return

@@ -39,7 +39,7 @@ cdef void _swap_extents(Graph graph, Slicing *slicing) noexcept:
     """Make the graph that of one slice. A second call undoes the first."""
     cdef int64_t *extent
     cdef int at
-    for at in range(slicing.count):
+    for at in range(slicing.count if slicing else 0):
         extent = _extent(graph, slicing.labels[at])
         extent[0], slicing.chunks[at] = slicing.chunks[at], extent[0]
 
@@ -142,7 +142,7 @@ cdef int64_t _choose_parts(Graph graph, int64_t slices, int threads, double part
 
 cdef Group *_add_group(Graph graph, Steps steps) except NULL:
     cdef Group *group = <Group *>allocate(graph, sizeof(Group))
-    group[0] = Group(steps, NULL, 1, -1, 1, 0, 0, NULL)
+    group[0] = Group(steps, NULL, 1, NULL, -1, 1, 0, 0, NULL)
     if graph.last_group:
         graph.last_group.next = group
     else:

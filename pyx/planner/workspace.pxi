@@ -104,7 +104,7 @@ cdef double _allocate_tensors(Graph graph) except -1:
     cdef Region shared = Region(NULL, 0)
     cdef Group *group = graph.first_group
     while group:
-        if group.slicing:
+        if group.slicing != NULL or group.branch_ends != NULL:
             if not _allocate_loop(graph, &shared, group):
                 return INFINITY
         elif not _allocate_steps(graph, &shared, group.steps, SHARED):

@@ -48,22 +48,19 @@ static inline int64_t st_cache_bytes(int level) {
 
 static _Thread_local int st_thread_limit __attribute__((unused));
 
-/* Move a thread off one core, and later let it run where it could before. Only Linux has the means. */
+/* Where a thread may run, and the clock of its time on a core. Only Linux has both. */
 #ifdef __linux__
 typedef cpu_set_t st_cores;
-#define st_current_core() sched_getcpu()
-#define st_restore_cores(before) ((void)sched_setaffinity(0, sizeof(st_cores), before))
-static inline int st_keep_off_core(pthread_t thread, int core, st_cores *before) {
-    if (core < 0 || core >= CPU_SETSIZE || pthread_getaffinity_np(thread, sizeof *before, before)) return 0;
-    st_cores others = *before;
-    CPU_CLR(core, &others);
-    return CPU_COUNT(&others) && !pthread_setaffinity_np(thread, sizeof others, &others);
-}
+#define st_add_core(cores, core) CPU_SET(core, cores)
+#define st_set_cores(thread, cores) ((void)pthread_setaffinity_np(thread, sizeof(st_cores), cores))
+#define ST_HAS_THREAD_CLOCKS 1
+#define st_find_clock(thread, clock) (pthread_getcpuclockid(thread, clock) == 0)
 #else
 typedef int st_cores;
-#define st_current_core() (-1)
-#define st_restore_cores(before) ((void)0)
-#define st_keep_off_core(thread, core, before) 0
+#define st_add_core(cores, core) ((void)0)
+#define st_set_cores(thread, cores) ((void)0)
+#define ST_HAS_THREAD_CLOCKS 0
+#define st_find_clock(thread, clock) 0
 #endif
 
 #ifdef MADV_HUGEPAGE

@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t
+from posix.time cimport clockid_t
 
 
 cdef extern from "platform.h" nogil:
@@ -22,11 +23,18 @@ cdef extern from "<pthread.h>" nogil:
         pass
     ctypedef struct pthread_cond_t:
         pass
-    int pthread_create(pthread_t *, const void *, void *(*)(void *) noexcept nogil, void *)
+    ctypedef struct pthread_attr_t:
+        pass
+    pthread_t pthread_self()
+    int pthread_attr_init(pthread_attr_t *)
+    int pthread_attr_setstacksize(pthread_attr_t *, size_t)
+    int pthread_attr_destroy(pthread_attr_t *)
+    int pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *) noexcept nogil, void *)
     int pthread_detach(pthread_t)
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
     int pthread_mutex_init(pthread_mutex_t *, const void *)
     int pthread_mutex_lock(pthread_mutex_t *)
+    int pthread_mutex_trylock(pthread_mutex_t *)
     int pthread_mutex_unlock(pthread_mutex_t *)
     int pthread_cond_init(pthread_cond_t *, const void *)
     int pthread_cond_wait(pthread_cond_t *, pthread_mutex_t *)
@@ -36,7 +44,7 @@ cdef extern from "<pthread.h>" nogil:
 cdef extern from "<fenv.h>" nogil:
     ctypedef struct fenv_t:
         pass
-    const int FE_OVERFLOW
+    const int FE_INEXACT, FE_OVERFLOW
     const int OUT_OF_RANGE "(FE_OVERFLOW | FE_UNDERFLOW)"
     int fegetenv(fenv_t *)
     int fesetenv(const fenv_t *)
@@ -53,6 +61,7 @@ cdef extern from "platform.h" nogil:
     ctypedef struct cores "st_cores":
         pass
     int thread_limit "st_thread_limit"
-    int current_core "st_current_core"()
-    bint keep_off_core "st_keep_off_core"(pthread_t, int core, cores *before)
-    void restore_cores "st_restore_cores"(cores *before)
+    const bint HAS_THREAD_CLOCKS "ST_HAS_THREAD_CLOCKS"
+    void add_core "st_add_core"(cores *, int core)
+    void set_cores "st_set_cores"(pthread_t, const cores *)
+    bint find_clock "st_find_clock"(pthread_t, clockid_t *)

@@ -20,7 +20,7 @@ ctypedef void *(*thread_fn)(void *argument) noexcept nogil
 cdef bint start_thread(pthread_t *thread, thread_fn run, void *argument) noexcept nogil
 cdef int64_t nanoseconds() noexcept nogil
 cdef int thread_count() noexcept nogil
-cdef bint threads_are_limited() noexcept nogil
+cdef int usable_core_count() noexcept nogil
 cdef bint should_stop(Watch *watch, int worker) noexcept nogil
 cdef void run_tasks(task_fn run, void *context, int64_t task_count, int threads, double cycles,
                     Watch *watch) noexcept nogil

@@ -26,7 +26,7 @@ class Explanation(TypedDict):
     merges: tuple[tuple[int, ...], ...]  # of tensors, which are numbered as they are made
     path: list[tuple[int, ...]]  # the same, in NumPy's form
     # Only if a program was planned:
-    loops: list[tuple[Slices, list[Step]]]
+    loops: list[tuple[Slices, int, list[Step]]]  # the int counts the branches that run side by side
     peak_bytes: int
     seconds: float | None
 
@@ -58,7 +58,7 @@ def count_operations(explanation: Explanation, inputs: Sequence[Term], output: T
 
 
 def count_flops(explanation: Explanation) -> int:
-    steps = (step for _, steps in explanation["loops"] for step in steps)
+    steps = (step for *_, steps in explanation["loops"] for step in steps)
     return sum(count_operations(explanation, terms[1:], terms[0]) * repeats for terms, _, repeats in steps)
 
 
@@ -68,7 +68,7 @@ def _slice_count(explanation: Explanation, slices: Slices) -> int:
 
 def finest_slices(explanation: Explanation) -> Slices:
     """Those of the loop that has the most."""
-    loops = (slices for slices, _ in explanation["loops"])
+    loops = (slices for slices, *_ in explanation["loops"])
     return max(loops, key=lambda slices: _slice_count(explanation, slices), default=[])
 
 

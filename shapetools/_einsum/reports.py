@@ -46,10 +46,11 @@ def _aligned(rows: Sequence[Row], numeric: range) -> str:
 
 
 def _plan_rows(explanation: Explanation) -> list[Row]:
-    rows: list[Row] = [("step", "kernel", "in slices of", "operations", "elements")]
+    rows: list[Row] = [("step", "kernel", "runs in", "operations", "elements")]
     spell, sizes = _speller(explanation), []
-    for slices, steps in explanation["loops"]:
-        sliced = spell(tuple(label for label, _ in slices))
+    for slices, branches, steps in explanation["loops"]:
+        sliced = f"slices of {spell(tuple(label for label, _ in slices))}" if slices else ""
+        sliced = f"{branches} branches" if branches > 1 else sliced
         for (output, *inputs), kernel, repeats in steps:
             operations = count_operations(explanation, inputs, output) * repeats
             sizes.append(element_count(explanation, output))
