@@ -34,10 +34,15 @@ def opt_einsum_path(network: Network) -> Path:
     return opt_einsum.contract_path(network.equation(), *network.shapes(), shapes=True, optimize="auto")[0]
 
 
+def in_letters(network: Network) -> tuple[Any, Any, dict[str, int]]:
+    """The inputs, the output and the extents, as cotengra takes them."""
+    inputs, output = cotengra.utils.eq_to_inputs_output(network.equation())
+    return inputs, output, cotengra.utils.shapes_inputs_to_size_dict(network.shapes(), inputs)
+
+
 def cotengra_path(network: Network) -> Path:
     optimizer = cotengra.RandomGreedyOptimizer(max_repeats=32, seed=0, parallel=False)
-    tree = optimizer.search(network.tensors, network.output, dict(enumerate(network.extents)))
-    return tree.subtree_reconfigure(minimize="combo").get_path()
+    return optimizer.search(*in_letters(network)).subtree_reconfigure(minimize="combo").get_path()
 
 
 PEERS: dict[str, tuple[Callable[[Network], Path], Callable[..., Any]]] = {
@@ -53,8 +58,7 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def path_tree(network: Network, path: Path) -> cotengra.ContractionTree:
-    extents = dict(enumerate(network.extents))
-    return cotengra.ContractionTree.from_path(network.tensors, network.output, extents, path=path)
+    return cotengra.ContractionTree.from_path(*in_letters(network), path=path)
 
 
 def compare_job(network: Network) -> str:

@@ -24,6 +24,7 @@ cdef extern from "Python.h":
     int check_signals "PyErr_CheckSignals"()  # declared so that it leaves the exception set
 
 include "graph.pxi"
+include "heap.pxi"
 include "schedule.pxi"
 include "exact.pxi"
 include "forest.pxi"
