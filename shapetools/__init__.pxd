@@ -25,6 +25,7 @@ cdef extern from "shapetools.h" nogil:
         ST_OVERFLOW
         ST_BAD_TEXT
         ST_UNKNOWN_RANK
+        ST_BAD_SCALE
 
     ctypedef struct st_parse_error:
         size_t position
@@ -33,6 +34,16 @@ cdef extern from "shapetools.h" nogil:
     ctypedef struct st_api_version:
         uint32_t abi
         uint32_t revision
+
+    ctypedef struct st_layout:
+        int type_number
+        int ndim
+        const int64_t *extents
+        const int64_t *strides
+
+    ctypedef struct st_scale:
+        double real
+        double imag
 
     void st_shape_init(st_shape *shape)
     const int64_t *st_shape_values(const st_shape *shape)
@@ -48,6 +59,8 @@ cdef extern from "shapetools.h" nogil:
 
     # After `st_import_plan_api`.
     st_status st_plan_run(PyObject *prepared, const void **operands, void *out)
+    st_status st_plan_run_axpby(PyObject *prepared, const void **operands, void *out, st_scale alpha,
+                                st_scale beta)
 
 
 cdef extern from "shapetools.h":
@@ -57,3 +70,4 @@ cdef extern from "shapetools.h":
 
     int st_import_plan_api() except -1
     object st_plan_prepare(object plan, int type_number, const int64_t **strides)
+    object st_plan_make(const char *subscripts, int operand_count, const st_layout *layouts)

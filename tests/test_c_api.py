@@ -133,11 +133,21 @@ class Table(ctypes.Structure):
     )
 
 
+class Scale(ctypes.Structure):
+    _fields_ = (("real", ctypes.c_double), ("imag", ctypes.c_double))
+
+
+class Layout(ctypes.Structure):
+    _fields_ = (("type_number", c_int), ("ndim", c_int), ("extents", c_void_p), ("strides", c_void_p))
+
+
 class PlanTable(ctypes.Structure):
     _fields_ = (
         ("version", c_uint32 * 2),
         ("prepare", ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, c_int, c_void_p)),
         ("run", ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)),
+        ("make", ctypes.PYFUNCTYPE(ctypes.py_object, c_char_p, c_int, c_void_p)),
+        ("run_axpby", ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, Scale, Scale)),
     )
 
 
@@ -249,3 +259,58 @@ def test_what_cannot_be_prepared(plans):
     zero = np.zeros(1, np.int64)
     with pytest.raises(ValueError, match="share memory"):
         plans.prepare(plan(), double, pointers([None, None, zero.ctypes.data]))
+
+
+def make(plans, subscripts, *arrays):
+    numbers = [np.array([x.shape, x.strides], np.int64) for x in arrays]
+    layouts = [
+        Layout(
+            x.dtype.num, x.ndim, both[0].ctypes.data, None if x.flags.c_contiguous else both[1].ctypes.data
+        )
+        for x, both in zip(arrays, numbers, strict=True)
+    ]
+    return plans.make(subscripts.encode(), len(arrays) - 1, (Layout * len(arrays))(*layouts))
+
+
+def run_axpby(plans, prepared, operands, out, alpha, beta):
+    addresses = pointers([x.ctypes.data for x in operands])
+    return plans.run_axpby(
+        id(prepared), addresses, out.ctypes.data, *(Scale(x.real, x.imag) for x in (alpha, beta))
+    )
+
+
+def test_plans_made_in_c_take_a_dtype_for_each_array_and_scales(plans, rng):
+    layouts = ["C", "C", "F", "stepped", "reversed", "unaligned"]
+    for _ in range(400):
+        case = random_case(rng, 50_000, ["int8", "int32", "float32", "float64", "complex64"], layouts)
+        dtype = np.result_type(*case.operands, pick(rng, ["int8", "float32"]))
+        exact = case.exact(dtype)
+        out = random_array(rng, exact.shape, dtype, pick(rng, layouts))
+        prepared = make(plans, case.subscripts, *case.operands, out)
+        assert (
+            plans.run(id(prepared), pointers([x.ctypes.data for x in case.operands]), out.ctypes.data) == OK
+        )
+        assert_same(out, exact, dtype, case)
+        alpha, beta = pick(rng, [(1, 0), (1, 1), (-2, 0), (3, -2), *[(1j, 1 - 1j)] * (dtype.kind == "c")])
+        assert run_axpby(plans, prepared, case.operands, out, alpha, beta) == OK
+        assert_same(out, np.asarray((alpha + beta) * exact), dtype, case)
+
+
+def test_a_run_in_c_stays_in_range(plans):
+    huge, tiny, out = np.full((30, 30), 2.0**600), np.full((30, 30), 2.0**-600), np.ones(())
+    prepared = make(plans, "ij,ij,kl,kl->", huge, huge, tiny, tiny, out)
+    assert run_axpby(plans, prepared, [huge, huge, tiny, tiny], out, 1, 5) == OK
+    assert out == 900**2 + 5
+
+
+def test_what_c_cannot_make_or_scale(plans):
+    x, out = np.ones(2, np.int8), np.ones(2, np.int8)
+    with pytest.raises(shapetools.ShapeError, match="out has shape"):
+        make(plans, "i,i->", x, x, out)
+    with pytest.raises(TypeError, match="cannot cast the result"):
+        make(plans, "i,i->i", x, np.ones(2), out)
+    made = make(plans, "i,i->i", x, x, out)
+    older = plans.prepare(shapetools.einsum_plan("i,i->i", x, x), x.dtype.num, None)
+    for prepared, alpha in (made, 0.5), (made, 300), (made, 1j), (older, 2):
+        assert run_axpby(plans, prepared, [x, x], out, alpha, 1) == 8
+    assert out.tolist() == [1, 1]

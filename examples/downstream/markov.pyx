@@ -3,6 +3,7 @@
 
 cimport shapetools as st
 from cpython.object cimport PyObject
+from libc.stdint cimport int64_t
 
 import numpy as np
 
@@ -17,12 +18,14 @@ def evolve(const double[:, :, ::1] transitions not None, start, Py_ssize_t steps
     cdef double[:, :, ::1] halves = states
     if halves.size == 0:
         return states[0]
-    chains, size = states.shape[1:]
-    plan = shapetools.einsum_plan("bi,bij->bj", (chains, size), (chains, size, size))
-    # A prepared plan trusts its pointers.
-    if np.shape(transitions) != plan.shapes[1]:
-        raise shapetools.ShapeError(f"transitions must have the shape {plan.shapes[1]}")
-    prepared = st.st_plan_prepare(plan, states.dtype.num, NULL)
+    cdef int64_t[3] extents = [halves.shape[1], halves.shape[2], halves.shape[2]]
+    # A plan trusts its pointers.
+    if np.shape(transitions) != tuple(extents):
+        raise shapetools.ShapeError(f"transitions must have the shape {tuple(extents)}")
+    cdef st.st_layout layouts[3]
+    layouts[0] = layouts[2] = st.st_layout(states.dtype.num, 2, &extents[0], NULL)
+    layouts[1] = st.st_layout(states.dtype.num, 3, &extents[0], NULL)
+    prepared = st.st_plan_make("bi,bij->bj", 2, layouts)
 
     cdef const void *operands[2]
     cdef Py_ssize_t step = 0

@@ -44,7 +44,8 @@ typedef enum {
     ST_NOT_KNOWN = 4,    /* an extent that was needed is negative */
     ST_OVERFLOW = 5,
     ST_BAD_TEXT = 6,
-    ST_UNKNOWN_RANK = 7  /* the text is sound, and says that the rank is not known */
+    ST_UNKNOWN_RANK = 7, /* the text is sound, and says that the rank is not known */
+    ST_BAD_SCALE = 8
 } st_status;
 
 typedef struct {
@@ -127,7 +128,19 @@ static inline int st_import_shape_api(void) {
 
 #define ST_PLAN_API_MODULE "shapetools._plan_api"
 #define ST_PLAN_API_ABI 1
-#define ST_PLAN_API_REVISION 0
+#define ST_PLAN_API_REVISION 1
+
+/* What a plan needs to know of one array. */
+typedef struct {
+    int type_number; /* NumPy's, for a numeric type or bool in native byte order */
+    int ndim;
+    const int64_t *extents;
+    const int64_t *strides; /* in bytes; NULL for C's order */
+} st_layout;
+
+typedef struct {
+    double real, imag;
+} st_scale;
 
 typedef struct {
     st_api_version version;
@@ -136,6 +149,12 @@ typedef struct {
     PyObject *(*prepare)(PyObject *plan, int type_number, const int64_t **strides);
     /* Needs no GIL, and may run in many threads at once. `out` must not overlap an operand. */
     st_status (*run)(PyObject *prepared, const void **operands, void *out);
+    /* Revision 1 */
+    /* Needs the GIL. Plans and prepares an einsum from UTF-8 subscripts. `layouts` has each operand's and then
+       the output's. Returns a new reference. */
+    PyObject *(*make)(const char *subscripts, int operand_count, const st_layout *layouts);
+    /* As `run`, for what `make` returned: out = alpha * result + beta * out. */
+    st_status (*run_axpby)(PyObject *prepared, const void **operands, void *out, st_scale alpha, st_scale beta);
 } st_plan_api;
 
 static inline const st_plan_api **st_plan_table(void) {
@@ -153,6 +172,8 @@ static inline int st_import_plan_api(void) {
 
 #define st_plan_prepare ((*st_plan_table())->prepare)
 #define st_plan_run ((*st_plan_table())->run)
+#define st_plan_make ((*st_plan_table())->make)
+#define st_plan_run_axpby ((*st_plan_table())->run_axpby)
 
 #ifdef __cplusplus
 }
