@@ -40,3 +40,9 @@ def test_the_cp_decomposition_fits():
     errors = re.findall(r"relative error (\S+)", output_of(ROOT / "examples" / "cp_decomposition.py"))
     assert float(errors[0]) > 0.5
     assert float(errors[-1]) < 1e-6
+
+
+def test_the_circuit_example():
+    pytest.importorskip("tqdm")
+    output = output_of(ROOT / "examples" / "circuit.py", "--side", "4", "--depth", "8", "--check")
+    assert "agrees with the state vector's" in output
