@@ -1,8 +1,19 @@
-"""Where a downstream build finds the C header."""
+"""Where compiled extensions find the C interface."""
 
-from os.path import abspath, dirname, join
+import os
 
 
 def get_include() -> str:
-    """The directory of `shapetools.h`, for the `include_dirs` of a C or Cython extension."""
-    return join(dirname(abspath(__file__)), "include")
+    """Find the folder that holds `shapetools.h`, for an extension's `include_dirs`.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> import os
+    >>> os.listdir(st.get_include())
+    ['shapetools.h']
+    """
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")

@@ -15,6 +15,8 @@ cdef enum:
     MAX_LABEL_TRIALS = 1 << 15  # in steps: for each further cut, as many labels as this allows are tried
 
 cdef double WORTH_MEETING_GOAL = 1.2  # times the cycles
+# The system clears each page of a large workspace on its first touch, at some 7 GB/s.
+cdef double FRESH_BYTE_CYCLES = 0.5
 
 
 cdef struct Limits:  # in bytes of working memory

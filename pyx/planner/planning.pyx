@@ -116,6 +116,7 @@ cdef int _try(Graph graph, Order order, Attempt *attempt) except -1:
     if not attempt.for_memory and not attempt.meets_target:
         for step in graph.steps.items[:graph.steps.count]:
             attempt.figures.cycles += _rough_cycles(graph, step) / graph.threads
+        attempt.figures.cycles += (attempt.tensor_bytes - target) * FRESH_BYTE_CYCLES
     return 0
 
 
