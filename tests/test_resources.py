@@ -149,7 +149,7 @@ def test_every_allocation_may_fail():
     matrix = np.eye(40)[::-1]
     arguments = [entry for k in range(2001) for entry in (matrix, [k, k + 1])]
     large, outcomes = ones((700, 700), np.int64), set()
-    for size in range(0, 128 * MIB, MIB):
+    for size in range(0, 48 * MIB, MIB // 2):
         functions.clear_cache()
         try:
             with spare_memory(size):

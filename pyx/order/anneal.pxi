@@ -58,13 +58,24 @@ for _lot in range(LOTS):
     EXPONENTIAL[_lot] = -log((_lot + 0.5) / LOTS)
 
 
-cdef int new_annealer(Arena arena, Annealer *annealer, const Network *network, const Graph *graph) except -1:
-    cdef int count = graph.tensor_count
+cdef inline int _rebuilding_room(int leaves, int labels) noexcept nogil:
+    """The most legs that the merges of a subtree can reserve."""
+    return leaves * (3 * labels + 2)
+
+
+cdef int new_annealer(Arena arena, Annealer *annealer, const Network *network, const Graph *graph,
+                      double widest_bits) except -1:
+    """With room for trees somewhat worse than one whose largest tensor has this many bits."""
+    cdef int count = graph.tensor_count, label
+    cdef double least_bits = 64
+    for label in graph.pin_labels[:graph.pin_count]:
+        least_bits = min(least_bits, graph.bits[label])
+    cdef double rank = min(widest_bits / least_bits, graph.label_count)
     annealer.network, annealer.count, annealer.most_exact = network, count, min(MOST_EXACT, count)
     annealer.branches = <Branch *>allocate(arena, 2 * count * sizeof(Branch))
     annealer.labels = <LegMark *>allocate(arena, graph.label_count * sizeof(LegMark))
-    annealer.leg_capacity = min(<int64_t>count * min(12 * graph.label_count + 16, 1024), 1 << 22)
-    annealer.leg_capacity += graph.pin_count
+    annealer.leg_capacity = graph.pin_count + <int64_t>min(count * (6 * rank + 24), 1 << 22)
+    annealer.leg_capacity += _rebuilding_room(annealer.most_exact, min(graph.label_count, 512))
     annealer.legs = <Leg *>allocate(arena, annealer.leg_capacity * sizeof(Leg))
     annealer.hits = _ints(arena, graph.label_count + 1)
     annealer.visited, annealer.numbers = _ints(arena, count), _ints(arena, 2 * count)
@@ -304,7 +315,7 @@ cdef bint solve_subtree(Annealer *annealer, int top, int most_leaves) noexcept n
         label = &annealer.labels[at]
         add_label(annealer.subsets, label.holders, label.extent, label.count < label.holder_count)
     annealer.work += exact_work(count) + 20 * label_count
-    if annealer.legs_used + count * (3 * label_count + 2) > annealer.leg_capacity:
+    if annealer.legs_used + _rebuilding_room(count, label_count) > annealer.leg_capacity:
         return False
     if not solve_subsets(annealer.subsets, count, annealer.network, annealer.size_goal):
         return False

@@ -32,14 +32,24 @@ cdef struct Search:
     uint64_t random
 
 
-cdef int _add_workers(Arena arena, Search *search, int count) except -1:
-    cdef Worker *worker
-    while search.worker_count < min(count, search.network.threads, MOST_TRIALS):
-        worker = &search.workers[search.worker_count]
-        new_worker(arena, worker, search.network, search.graph, search.watch, search.worker_count)
-        worker.fitter.slicer.size_limit = search.size_limit
-        worker.fitter.slicer.peak_limit = search.peak_limit
-        search.worker_count += 1
+cdef int _add_worker(Arena arena, Search *search) except -1:
+    cdef Worker *worker = &search.workers[search.worker_count]
+    new_worker(arena, worker, search.network, search.graph, search.watch, search.worker_count)
+    worker.fitter.slicer.size_limit, worker.fitter.slicer.peak_limit = search.size_limit, search.peak_limit
+    search.worker_count += 1
+    return 0
+
+
+cdef int _prepare_rounds(Arena arena, Search *search, const Schedule *first, double work) except -1:
+    """Add the workers that this much work can use, with annealers sized after a first plan."""
+    cdef double widest_bits = log2(max(first.figures.largest, 1)) + first.slice_bits
+    cdef int index, wanted = 1 if work < 4e5 else 2 if work < 5e4 * graph_size(search.graph) else MOST_TRIALS
+    if graph_size(search.graph) > 1e5:  # it gets few rounds, and each worker takes tens of megabytes
+        wanted = 2
+    while search.worker_count < min(wanted, search.network.threads):
+        _add_worker(arena, search)
+    for index in range(search.worker_count):
+        new_annealer(arena, &search.workers[index].fitter.annealer, search.network, search.graph, widest_bits)
     return 0
 
 
@@ -55,7 +65,7 @@ cdef int _new_search(Arena arena, Search *search, const Network *network, const 
         new_plan(arena, &search.trials[index].plan, graph, limited)
     for index in range(KEPT):
         new_plan(arena, &search.kept[index], graph, limited)
-    return _add_workers(arena, search, 1)
+    return _add_worker(arena, search)
 
 
 cdef double _work_left(const Search *search) noexcept nogil:
@@ -187,8 +197,7 @@ cdef const Merge *_search_freely(Arena arena, const Network *network, const Grap
     work[0] += search.work
     search.work = 0  # some tree was needed in any case
     if graph.tensor_count > 2 and _work_left(&search) > 0:
-        if _work_left(&search) > 4e5:
-            _add_workers(arena, &search, MOST_TRIALS)
+        _prepare_rounds(arena, &search, &search.workers[0].fitter.slicer.schedule, _work_left(&search))
         state = release_gil(_work_left(&search) > 2e5)
         if not _solve_whole(&search):
             _run_rounds(&search)
@@ -239,7 +248,7 @@ cdef bint search_within_limits(Tree *tree, Fitter *fitter, double peak_limit, do
     if network.size_limit < 1 or peak_limit < min(graph.tensor_count - 2, 2):
         return False
     _new_search(arena, &search, network, graph, fitter.watch, network.size_limit, peak_limit)
-    _add_workers(arena, &search, MOST_TRIALS)
+    _prepare_rounds(arena, &search, &slicer.schedule, min(slicer.schedule.core_cycles, MOST_WORK))
     search.most_cycles = most_cycles
     cdef Plan *best = &search.kept[0]
     copy_merges(best.merges, fitter.merges, graph)

@@ -39,8 +39,8 @@ cdef int new_plan(Arena arena, Plan *plan, const Graph *graph, bint limited) exc
 
 cdef int new_worker(Arena arena, Worker *worker, const Network *network, const Graph *graph, Watch *watch,
                     int index) except -1:
+    """Without its annealer."""
     new_fitter(arena, &worker.fitter, network, graph, watch, index)
-    new_annealer(arena, &worker.fitter.annealer, network, graph)
     new_forest(arena, &worker.forest, graph)
     return new_dissector(arena, &worker.dissector, &worker.fitter.chunked, watch, index)
 
