@@ -51,9 +51,19 @@ cdef inline double size_that_fits(const Slicer *slicer) noexcept nogil:
     return slicer.schedule.figures.largest / overshoot(slicer)
 
 
+cdef inline double plan_cycles(const Slicer *slicer) noexcept nogil:
+    """What plans are compared by: their merges on one core, and their fresh pages.
+
+    A workspace well past the cache is not kept between calls, and costs about two writes to get anew.
+    """
+    cdef const Network *network = slicer.schedule.network
+    cdef double fresh = max(slicer.schedule.figures.peak - 4 * network.cached_elements, 0)
+    return slicer.schedule.core_cycles + 4 * network.far_element_cycles * fresh
+
+
 cdef inline double outlook(const Slicer *slicer) noexcept nogil:
     """The cycles that a plan is likely to cost once it is sliced enough."""
-    return slicer.schedule.core_cycles * sqrt(min(max(overshoot(slicer), 1), 1e20))
+    return plan_cycles(slicer) * sqrt(min(max(overshoot(slicer), 1), 1e20))
 
 
 cdef void tune(Fitter *fitter, double size_goal, double work) noexcept nogil:

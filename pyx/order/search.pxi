@@ -69,14 +69,14 @@ cdef int _new_search(Arena arena, Search *search, const Network *network, const 
 
 
 cdef double _work_left(const Search *search) noexcept nogil:
-    """Twice the search gains about a tenth of the run, so it pays up to about a quarter of the run."""
+    """Twice the search gains about a tenth of the run, so it pays up to about a seventh of the run."""
     cdef const Network *network = search.network
     cdef const Plan *best = &search.kept[0]
     cdef int count = search.graph.tensor_count
     cdef double cycles = min(best.cycles, search.most_cycles)
     cdef double run = cycles + (network.tensor_count - count) * network.step_cycles
     cdef double avoidable = cycles - (count - 1) * network.step_cycles  # no tree spares a start
-    cdef double allowed = min(run / 4, avoidable / 2) + LEAST_WORK
+    cdef double allowed = min(run / 7, avoidable / 2) + LEAST_WORK
     cdef double most = min(2e4 * pow(count, 3), MOST_WORK)  # few tensors have few trees
     if best.cycles == INFINITY or best.cycles > 2 * search.most_cycles:
         return 0

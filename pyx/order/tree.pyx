@@ -72,7 +72,7 @@ cdef int _search_and_fit(Arena arena, Tree *tree, const Network *network, bint s
             fit_least(&fitter)
         write_tree(arena, tree, &fitter.slicer)
     if tree.peak > network.memory_goal:
-        if search_within_limits(tree, &fitter, network.memory_goal, 1.2 * fitter.slicer.schedule.core_cycles):
+        if search_within_limits(tree, &fitter, network.memory_goal, 1.2 * plan_cycles(&fitter.slicer)):
             write_tree(arena, tree, &fitter.slicer)
     return 0
 

@@ -126,7 +126,7 @@ cdef void run_trial(Trial *trial, Worker *worker) noexcept nogil:
     tune(fitter, size_goal, work)
     plan.cycles = INFINITY
     if not plan.chunks or fit(fitter, work, trial.most_cycles):
-        plan.cycles, plan.largest = slicer.schedule.core_cycles, slicer.schedule.figures.largest
+        plan.cycles, plan.largest = plan_cycles(slicer), slicer.schedule.figures.largest
         copy_merges(plan.merges, fitter.merges, &fitter.chunked)
         if plan.chunks:
             memcpy(plan.chunks, slicer.chunks, fitter.chunked.label_count * sizeof(int64_t))
