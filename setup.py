@@ -1,19 +1,31 @@
-"""Build each `pyx/<layer>/<name>.pyx` as the module `shapetools._<layer>.<name>`."""
+"""Build each `pyx/<layer>/<name>.pyx` as the module `shapetools._<layer>.<name>`.
+
+pip builds in a new folder and a new environment each time, so time stamps say nothing. Each compiled module
+is kept under build/ by a hash of all that went into it, and is compiled again only when that changes.
+"""
 
 import copy
+import hashlib
 import os
-import shlex
+import runpy
 import shutil
 import subprocess
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import Cython
 import numpy
+from Cython import Tempita
 from Cython.Build import cythonize
+from Cython.Build.Dependencies import DependencyTree
+from Cython.Compiler.Main import Context
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("pyx")
 GENERATED = Path("build/cython")
+KEPT = Path("build/modules")
 JOBS = os.cpu_count() or 1
 
 DIRECTIVES = {
@@ -25,10 +37,12 @@ DIRECTIVES = {
     "freethreading_compatible": True,
 }
 # The kernels read one buffer as several types, and integer einsums wrap as NumPy's do.
-FLAGS = ["-g0", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=fast"]
+FLAGS = ["-O2", "-g0", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=fast", "-fno-math-errno"]
 # Cython's own C sets these off: its temporaries drop `const`, and it leaves specialisations unused.
 FLAGS += [f"-Wno-{name}" for name in ("unknown-warning-option", "unused-function", "maybe-uninitialized")]
 FLAGS += ["-Wno-discarded-qualifiers", "-Wno-incompatible-pointer-types-discards-qualifiers"]
+
+KERNELS = SOURCES / "kernels/kernels.pyx"  # compiled once for each instruction set
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
@@ -42,71 +56,94 @@ GCC_UNROLLING = ["--param=max-completely-peeled-insns=2000", "--param=max-peel-b
 CLANG_UNROLLING = ["-mllvm", "-unroll-threshold=2000"]
 
 
-def compiler_is_clang() -> bool:
-    """Its name does not tell: on macOS, `gcc` is Clang."""
-    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
-    try:
-        return b"clang" in subprocess.run([*compiler, "--version"], capture_output=True).stdout
-    except OSError:  # making an sdist needs no compiler
-        return False
+def gather_declarations() -> None:
+    """Cython looks for a module's pxd by its dotted name, not beside its source: show it ours there.
 
-
-def link_declarations() -> None:
-    """Cython looks for a module's pxd by its dotted name, not beside its source: show it ours there."""
+    Each Tempita template `name.in` is filled in there too, from the Python tables beside it.
+    """
     package = GENERATED / "shapetools"
     shutil.rmtree(package, ignore_errors=True)
     package.mkdir(parents=True)
     (package / "__init__.pxd").symlink_to(Path("shapetools/__init__.pxd").resolve())
     for layer in SOURCES.iterdir():
         (package / f"_{layer.name}").symlink_to(layer.resolve())
+    names = {name: x for table in SOURCES.glob("*/*.py") for name, x in runpy.run_path(str(table)).items()}
+    for template in SOURCES.glob("*/*.in"):
+        (GENERATED / template.stem).write_text(Tempita.Template(template.read_text()).substitute(names))
 
 
-def extension(source: Path) -> Extension:
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
     headers = [*SOURCES.glob("*/*.h"), *Path("shapetools/include").glob("*.h")]
     return Extension(
-        f"shapetools._{source.parent.name}.{source.stem}",
-        [str(source)],
+        f"shapetools._{source.parent.name}.{name}",
+        [source.as_posix()],
         include_dirs=[*sorted({str(header.parent) for header in headers}), numpy.get_include()],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=FLAGS,
+        extra_compile_args=FLAGS + flags,
     )
-
-
-def per_instruction_set(kernels: Extension) -> list[Extension]:
-    """Cython translates the kernels once, and each copy of the module includes that C under its own name."""
-    translated = Path(kernels.sources[0])
-    unrolling = CLANG_UNROLLING if compiler_is_clang() else GCC_UNROLLING
-    copies = []
-    for name, flags in INSTRUCTION_SETS.items():
-        wrapper = translated.with_stem(f"kernels_{name}")
-        if not wrapper.exists():
-            wrapper.write_text(
-                f'#define PyInit_kernels PyInit_{wrapper.stem}\n#include "{translated.name}"\n'
-            )
-        module = copy.copy(kernels)
-        module.name, module.sources = f"shapetools._kernels.{wrapper.stem}", [str(wrapper)]
-        module.depends = [*kernels.depends, str(translated)]
-        module.extra_compile_args = FLAGS + KERNEL_FLAGS + unrolling + flags
-        copies.append(module)
-    return copies
 
 
 def extensions() -> list[Extension]:
-    link_declarations()
-    modules = cythonize(
-        [extension(source) for source in sorted(SOURCES.glob("*/*.pyx"))],
-        build_dir=str(GENERATED),
-        include_path=[str(GENERATED)],
-        compiler_directives=DIRECTIVES,
-        nthreads=JOBS,
-    )
-    [kernels] = [module for module in modules if module.name == "shapetools._kernels.kernels"]
-    modules.remove(kernels)
-    return per_instruction_set(kernels) + modules  # the slowest first
+    """The slowest first."""
+    kernels = [extension(f"kernels_{isa}", KERNELS, KERNEL_FLAGS + x) for isa, x in INSTRUCTION_SETS.items()]
+    return kernels + [extension(x.stem, x, []) for x in sorted(SOURCES.glob("*/*.pyx")) if x != KERNELS]
+
+
+class BuildChanged(build_ext):
+    """Translate and compile only the modules that are not kept."""
+
+    def build_extensions(self) -> None:
+        gather_declarations()
+        command = self.compiler.compiler_so + self.compiler.linker_so
+        version = subprocess.run([*self.compiler.compiler_so, "--version"], capture_output=True).stdout
+        # Its name does not tell: on macOS, `gcc` is Clang.
+        self.unrolling = CLANG_UNROLLING if b"clang" in version else GCC_UNROLLING
+        tools = repr((command, version, Cython.__version__, numpy.__version__, DIRECTIVES, self.unrolling))
+        tree = DependencyTree(Context([str(GENERATED)], DIRECTIVES, language_level=3), quiet=True)
+        kept = {module.name: self.kept_path(module, tools, tree) for module in self.extensions}
+        stale = [module for module in self.extensions if self.force or not kept[module.name].exists()]
+        sources = [Path(source) for source in dict.fromkeys(module.sources[0] for module in stale)]
+        cythonize(
+            [extension(source.stem, source, []) for source in sources],
+            build_dir=str(GENERATED),
+            include_path=[str(GENERATED)],
+            compiler_directives=DIRECTIVES,
+            nthreads=JOBS,
+            force=True,
+        )
+        with ThreadPoolExecutor(JOBS) as pool:
+            list(pool.map(lambda module: self.compile(module, kept[module.name]), stale))
+        for name, path in kept.items():
+            self.mkpath(str(Path(self.get_ext_fullpath(name)).parent))
+            shutil.copy2(path, self.get_ext_fullpath(name))
+
+    def kept_path(self, module: Extension, tools: str, tree: DependencyTree) -> Path:
+        files = tree.all_dependencies(module.sources[0])
+        contents = sorted(Path(file).read_bytes() for file in files if Path(file).exists())
+        headers = [*SOURCES.glob("*/*.h"), *Path("shapetools/include").glob("*.h")]
+        contents += sorted(x.read_bytes() for x in headers if x.name.encode() in b"".join(contents))
+        digest = hashlib.sha256(repr((tools, module.extra_compile_args, contents)).encode())
+        return KEPT / Path(self.get_ext_filename(module.name)).with_suffix("") / digest.hexdigest()
+
+    def compile(self, module: Extension, kept: Path) -> None:
+        source, in_c = Path(module.sources[0]), copy.copy(module)
+        translated = GENERATED / source.with_suffix(".c")
+        if source == KERNELS:  # each copy includes the one translation, under its own name
+            name = module.name.rpartition(".")[2]
+            text = f'#define PyInit_kernels PyInit_{name}\n#include "{translated.name}"\n'
+            translated = translated.with_stem(name)
+            translated.write_text(text)
+            in_c.extra_compile_args = module.extra_compile_args + self.unrolling
+        in_c.sources = [str(translated)]
+        Path(self.get_ext_fullpath(module.name)).unlink(missing_ok=True)
+        self.build_extension(in_c)
+        shutil.rmtree(kept.parent, ignore_errors=True)
+        kept.parent.mkdir(parents=True)
+        shutil.move(self.get_ext_fullpath(module.name), kept)
 
 
 if __name__ == "__main__":
-    setup(ext_modules=extensions(), options={"build_ext": {"parallel": JOBS}})
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildChanged})

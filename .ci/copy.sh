@@ -2,8 +2,5 @@
 enter_copy() {
     mkdir -p "build/$1"
     git ls-files -z --cached --others --exclude-standard | xargs -0 cp -a --parents -t "build/$1"
-    if [[ -d build/cython && ! -d build/$1/build/cython ]]; then
-        cp -a --parents build/cython "build/$1"  # the translated C is the same for every compiler
-    fi
     cd "build/$1"
 }

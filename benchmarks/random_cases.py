@@ -2,6 +2,7 @@
 
 import math
 import string
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,3 +40,27 @@ def random_case(rng: np.random.Generator) -> Case:
         ):
             subscripts = f"{','.join(map(''.join, inputs))}->{''.join(terms['o'])}"
             return Case(subscripts, extents, str(rng.choice(DTYPES)))
+
+
+def varied_case(rng: np.random.Generator) -> Case:
+    """As `random_case`, but now and then with another layout, or of a kind that it seldom draws."""
+    case, kind = random_case(rng), rng.random()
+    if kind < 0.12:
+        return replace(case, layout=str(rng.choice(["F", "stepped", "sliced"])))
+    if kind < 0.2:  # a gate on some axes of a state
+        labels = string.ascii_lowercase[: rng.integers(8, 22)]
+        old = "".join(rng.choice(list(labels), rng.integers(1, 5), replace=False))
+        result = "".join(x.upper() if x in old else x for x in labels)
+        return Case(f"{old.upper()}{old},{labels}->{result}", {labels + old.upper(): 2}, case.dtype)
+    if kind < 0.3:
+        terms = ["".join(rng.permutation(list(term))) for term in ("ik", "kj", "ij")]
+        sides = {x: int(2 ** rng.uniform(4, 10.2)) for x in "ijk"}
+        return Case("{},{}->{}".format(*terms), sides, case.dtype)
+    if kind < 0.4:  # a long batch of small blocks
+        subscripts = case.subscripts
+        while len(set(subscripts) - set(",->")) > 4:
+            subscripts = random_case(rng).subscripts
+        extents = {x: int(rng.integers(2, 7)) for x in sorted(set(subscripts) - set(",->"))}
+        extents["z"] = int(10 ** rng.uniform(4, 6.8) / math.prod(extents.values())) + 2
+        return Case("z" + subscripts.replace(",", ",z").replace("->", "->z"), extents, case.dtype)
+    return case

@@ -5,8 +5,9 @@ import argparse
 import numpy as np
 
 import shapetools as st
-from shapetools._contraction import search
+from shapetools._contraction import job
 from shapetools._einsum import functions
+from shapetools._runtime import pool
 from tests.random_einsums import (
     COMPLEXES,
     LAYOUTS,
@@ -18,6 +19,7 @@ from tests.random_einsums import (
 )
 
 WRITEABLE_LAYOUTS = [layout for layout in LAYOUTS if layout != "broadcast"]
+LEAST_SCRATCH = 16 << 10  # a job may take this much under any limit
 
 
 def check_forward(rng, iterations):
@@ -80,20 +82,21 @@ def check_backward(rng, iterations):
 
 def run(check, seeds, iterations):
     """Half of the calls take a strategy that the cost model would not, so that every kernel is reached."""
-    threads = st.get_num_threads()
+    threads, cores = st.get_num_threads(), pool.assume_cores(64)
     try:
         for seed in seeds:
             rng = np.random.default_rng(seed)
-            st.set_num_threads(pick(rng, [1, 2, 3, 8]))
-            search.force_rank(int(rng.integers(24)) if seed % 2 else -1)
+            st.set_num_threads(pick(rng, [1, 2, 3, 8, 64]))
             try:
-                check(rng, iterations)
+                with job.watch(int(rng.integers(24)) if seed % 2 else -1) as jobs:
+                    check(rng, iterations)
+                assert all(x["scratch_bytes"] <= max(x["scratch_limit"], LEAST_SCRATCH) for x in jobs)
             except Exception as error:
                 error.add_note(f"seed {seed}, {iterations} iterations")
                 raise
     finally:
         st.set_num_threads(threads)
-        search.force_rank(-1)
+        pool.assume_cores(cores)
         functions.clear_cache()
 
 

@@ -6,10 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import shapetools
+from shapetools._kernels import machine
 
 ROOT = Path(__file__).parents[1]
 HANG_SECONDS = 900
+every_isa = pytest.mark.parametrize(
+    "isa",
+    [
+        pytest.param(isa, marks=pytest.mark.skipif(isa not in machine.available_isas, reason=f"needs {isa}"))
+        for isa in machine.INSTRUCTION_SETS
+    ],
+)
 
 
 def run_python(*arguments, directory=ROOT / "tests", **variables):

@@ -1,6 +1,5 @@
 """Each instruction set that this CPU has: random calls, casts and long sums."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,11 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shapetools as st
-from shapetools._kernels import machine
-from tests.processes import isolated, output_of, run_python
+from shapetools._runtime import pool as our_pool
+from tests.processes import every_isa, isolated, output_of, run_python
 from tests.random_einsums import COMPLEXES, DTYPES, INTEGERS, REALS, random_array
 
-every_isa = pytest.mark.parametrize("isa", machine.available_isas)
 NUMBERS = sorted(set(DTYPES))
 
 
@@ -34,12 +32,12 @@ def test_an_unknown_instruction_set_is_refused():
     assert "ImportError: SHAPETOOLS_ISA is 'mmx', but this CPU runs only baseline" in result.stderr
 
 
-@pytest.mark.skipif(os.cpu_count() < 2, reason="BLAS is used only with several threads")
 @pytest.mark.parametrize("isa", ["baseline"])
 @isolated
 def test_blas(isa):
     rng = np.random.default_rng(0)
-    st.set_num_threads(os.cpu_count())
+    our_pool.assume_cores(2)
+    st.set_num_threads(2)
 
     def check(case):
         a, b, subscripts = case

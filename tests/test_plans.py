@@ -126,7 +126,7 @@ def test_the_report_explains_the_cost():
     assert str(plan).startswith("ij,jk,kl->il in float64\n")
     assert header[:2] + header[-2:] == ["step", "kernel", "operations", "elements"]
     assert set(first[0]) == set("jkl,->")
-    assert "product" in first[1]
+    assert "GEMM" in first[1]
     assert (first[-2:], second[-2:]) == (["19,200", "240"], ["9,600", "160"])
     assert (total, largest) == (["total", "28,800"], ["largest intermediate", "240"])
     assert plan.flops == 28_800

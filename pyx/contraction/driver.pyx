@@ -1,70 +1,84 @@
-"""Run a job: walk its blocks, pack, call the kernels, unpack. Nothing here knows an element's type.
+"""Run a plan: walk its blocks, pack, call the kernels, unpack. Nothing here knows an element's type.
 
-The summed loops are innermost, so each block of the output is finished in one visit and written once. A
-task is a run of such blocks. Where they are too few to share, the sum is split into parts, which are then
-added in a fixed order.
+    for each pass over the output (one, unless the summed loops are outermost):
+        in parallel, pack the inputs that all threads share
+        in parallel, for each block of the output, and each part of a split sum:
+            for each block of the sum: pack what has changed, and call the kernels
+        in parallel, add up the parts of a split sum, in a fixed order
+
+No task waits for another, so a worker may come late or not at all.
 """
 
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from shapetools._contraction.blas cimport run_matrix_product
-from shapetools._kernels.block cimport run_fed_block
-from shapetools._kernels.feed cimport MAX_FED_OPERANDS, Feed, Footprint, begin_operand, stop_feed
-from shapetools._contraction.build cimport BlockShape, Conversion, Job, Loop, Stage, Transfer
-from shapetools._runtime.pool cimport run_tasks, share_start, should_stop
-from shapetools._contraction.strategy cimport CASCADE_RUN
+from shapetools._contraction.nest cimport CASCADE_RUN, SCRATCH_ALIGNMENT, divide_up, round_up
+from shapetools._kernels.calls cimport Call, run_calls
+from shapetools._kernels.machine cimport this_machine
+from shapetools._kernels.prefetch cimport MAX_PREFETCHED, Footprint, Prefetcher, begin_operand, stop_prefetch
+from shapetools._runtime.pool cimport Watch, run_tasks, share_start, should_stop
+
+cdef enum:
+    JOIN_BYTES = 32 << 10  # of partial sums, that are worth a task
 
 
-cdef struct Call:
-    const Job *job
+# One pass.
+cdef struct Run:
+    const Plan *plan
     char **data
     char **next_data
     char *scratch
+    int edge
     bint accumulate
-    Controls *controls
+    const char *alpha
+    const char *beta
+    Watch *watch
+    const Stage *stage  # that is being packed ahead
+    int64_t tasks  # of that, or the slices of each block that is being joined
 
 
 # Which block a stage's buffer holds, so that one that stays put is packed once.
-cdef struct Packed:
+cdef struct Held:
     const char *source
     int64_t edge
 
 
 # One worker's scratch.
-cdef struct Bench:
+cdef struct Workspace:
     char *start
     char **corner  # per operand: where the current block of the output begins
     char **block  # and the current block of the sum
     char **kernel_data  # and what the kernel gets for that
     char **next_corner  # as above, for the block after this one
     char **next_block
-    Packed *packed
-    Feed *feed  # NULL if nothing is prefetched
+    Held *held
+    Prefetcher *prefetcher  # NULL if nothing is prefetched
 
 
-cdef inline Bench _bench(const Call *call, int worker) noexcept nogil:
-    cdef char *start = call.scratch + call.job.shared_bytes + worker * call.job.worker_bytes
+cdef inline Workspace _workspace(const Run *run, int worker) noexcept nogil:
+    cdef char *start = run.scratch + run.plan.shared_bytes + worker * run.plan.worker_bytes
     cdef char **words = <char **>start
-    cdef int count = call.job.operand_count
-    return Bench(start, words, words + count, words + 2 * count, words + 3 * count, words + 4 * count,
-                 <Packed *>(words + 5 * count), NULL)
+    cdef int count = run.plan.operand_count
+    return Workspace(start, words, words + count, words + 2 * count, words + 3 * count, words + 4 * count,
+                     <Held *>(words + 5 * count), NULL)
 
 
-cdef inline int _locate(const Loop *loops, int loop_count, int64_t index, char **origin, char **block,
+cdef inline int _locate(const Loops *loops, int64_t index, char **origin, char **block,
                         int operand_count) noexcept nogil:
     """Point `block` at the block with this index. Returns the loops that are at a shorter last block."""
+    cdef const Loop *loop
     cdef int at, operand, edge = 0
     cdef int64_t position
     for operand in range(operand_count):
         block[operand] = origin[operand]
-    for at in range(loop_count):
-        position = index % loops[at].count
-        index //= loops[at].count
-        if position == loops[at].count - 1:
-            edge |= loops[at].edge
+    for at in range(loops.count):
+        loop, position = &loops.loops[at], index
+        if at + 1 < loops.count:
+            position, index = index % loop.count, index // loop.count
+        if position == loop.count - 1:
+            edge |= loop.edge
         for operand in range(operand_count):
-            block[operand] += position * loops[at].steps[operand]
+            block[operand] += position * loop.steps[operand]
     return edge
 
 
@@ -84,213 +98,295 @@ cdef inline void _convert(Conversion conversion, char *source, char *between, ch
         conversion.second(between, target, count)
 
 
-cdef inline bint _casts_in_place(const Stage *stage, const Transfer *transfer, const char *array,
-                                 int64_t size) noexcept nogil:
-    return stage.inward.first and transfer.is_verbatim and not stage.swap_size and <size_t>array % size == 0
+cdef inline void _copy(const Call *calls, char *source, char *target, Prefetcher *prefetcher) noexcept nogil:
+    cdef char *data[2]
+    data[0], data[1] = target, source
+    run_calls(calls, data, False, prefetcher)
 
 
-cdef void _pack(const Job *job, const Stage *stage, const Transfer *transfer, char *array, char *packed,
-                const Bench *bench) noexcept nogil:
-    cdef char *scratch = bench.start
-    cdef char *stored = scratch + job.conversion_offset if stage.inward.first else packed
-    if _casts_in_place(stage, transfer, array, transfer.inward.size):
+cdef inline bint _casts_in_place(const Stage *stage, const Packing *packing,
+                                 const char *array) noexcept nogil:
+    return (
+        stage.inward.first and packing.is_verbatim and not stage.swap_size
+        and <size_t>array % stage.stored_size == 0
+    )
+
+
+cdef void _pack(const Plan *plan, const Stage *stage, const Packing *packing, char *array, char *packed,
+                const Workspace *space) noexcept nogil:
+    cdef char *buffers = space.start + plan.conversion_offset
+    cdef char *stored = buffers if stage.inward.first else packed
+    if _casts_in_place(stage, packing, array):
         stored = array
     else:
-        transfer.inward.kernel(&transfer.inward, array, stored, bench.feed)
+        if packing.has_gaps:
+            memset(stored, 0, packing.elements * stage.stored_size)
+        _copy(packing.inward, array, stored, space.prefetcher)
     if stage.swap_size:
-        _swap_bytes(stored, transfer.elements * transfer.inward.size, stage.swap_size)
+        _swap_bytes(stored, packing.elements * stage.stored_size, stage.swap_size)
     if stage.inward.first:
-        _convert(stage.inward, stored, scratch + job.conversion_offset + job.conversion_bytes, packed,
-                 transfer.elements)
+        _convert(stage.inward, stored, buffers + plan.conversion_bytes, packed, packing.elements)
 
 
-cdef void _unpack(const Job *job, const Stage *stage, const Transfer *transfer, char *array, char *packed,
-                  const Bench *bench) noexcept nogil:
-    cdef char *scratch = bench.start
-    cdef bint in_place = _casts_in_place(stage, transfer, array, transfer.outward.size)
-    cdef char *stored = packed
-    if stage.outward.first:
-        stored = array if in_place else scratch + job.conversion_offset
-        _convert(stage.outward, packed, scratch + job.conversion_offset + job.conversion_bytes, stored,
-                 transfer.elements)
-    if stage.swap_size:
-        _swap_bytes(stored, transfer.elements * transfer.outward.size, stage.swap_size)
-    if not in_place:
-        transfer.outward.kernel(&transfer.outward, stored, array, bench.feed)
-
-
-cdef inline void _add_into(const Job *job, char *total, const char *term) noexcept nogil:
-    job.blend(total, NULL, term, NULL, job.output_bytes, NULL, NULL)
-
-
-cdef void _deliver(const Call *call, const Bench *bench, int edge, char *sums) noexcept nogil:
+cdef void _deliver(const Run *run, const Workspace *space, int edge, char *sums) noexcept nogil:
     """Scale a finished block of sums, and write it to the output."""
-    cdef const Job *job = call.job
-    cdef const Transfer *transfer = job.shapes[edge].transfers
-    cdef const char *alpha = call.controls.alpha if job.scales else NULL
-    cdef const char *beta = call.controls.beta if job.scales else NULL
-    cdef char *old = NULL
-    if call.accumulate:
-        old = bench.start + job.spare_offset
-        _pack(job, job.stages, transfer, bench.corner[0], old, bench)
-    if alpha or old:
-        job.blend(sums, alpha, old, beta, transfer.elements * job.working_size, NULL, NULL)
-    _unpack(job, job.stages, transfer, bench.corner[0], sums, bench)
+    cdef const Plan *plan = run.plan
+    cdef const Stage *stage = plan.stages
+    cdef const Packing *packing = plan.shapes[edge].packings
+    cdef char *buffers = space.start + plan.conversion_offset
+    cdef char *array = space.corner[0]
+    cdef char *old = space.start + plan.spare_offset if run.accumulate else NULL
+    if old:
+        _pack(plan, stage, packing, array, old, space)
+    if run.alpha or old:
+        plan.axpby(sums, run.alpha, old, run.beta, packing.elements * plan.output_size)
+    if _casts_in_place(stage, packing, array):
+        _convert(stage.outward, sums, buffers + plan.conversion_bytes, array, packing.elements)
+        return
+    if stage.outward.first:
+        _convert(stage.outward, sums, buffers + plan.conversion_bytes, buffers, packing.elements)
+        sums = buffers
+    if stage.swap_size:
+        _swap_bytes(sums, packing.elements * stage.stored_size, stage.swap_size)
+    _copy(packing.outward, sums, array, space.prefetcher)
 
 
-cdef inline void _compute_block(const Job *job, const Bench *bench, int edge, char *sums,
+cdef inline void _compute_block(const Plan *plan, const Workspace *space, int edge, char *sums,
                                 bint accumulate) noexcept nogil:
-    cdef const BlockShape *shape = &job.shapes[edge]
+    cdef const Shape *shape = &plan.shapes[edge]
     cdef const Stage *stage
-    cdef Packed *packed
+    cdef char *source
     cdef int at
-    for at in range(1, job.operand_count):
-        bench.kernel_data[at] = bench.block[at]
-    bench.kernel_data[0] = sums
-    for at in range(job.output_is_staged, job.stage_count):
-        stage, packed = &job.stages[at], &bench.packed[at]
-        bench.kernel_data[stage.operand] = bench.start + stage.offset
-        if packed.source != bench.block[stage.operand] or packed.edge != edge & stage.edges:
-            packed[0] = Packed(bench.block[stage.operand], edge & stage.edges)
-            _pack(job, stage, &shape.transfers[at], bench.block[stage.operand], bench.start + stage.offset,
-                  bench)
-    for at in range(shape.pass_count):
-        run_fed_block(&shape.passes[at], bench.kernel_data, accumulate, bench.feed)
+    for at in range(1, plan.operand_count):
+        space.kernel_data[at] = space.block[at]
+    space.kernel_data[0] = sums
+    for at in range(plan.stages_output, plan.private_stages):
+        stage = &plan.stages[at]
+        source, space.kernel_data[stage.operand] = space.block[stage.operand], space.start + stage.offset
+        if space.held[at].source != source or space.held[at].edge != edge & stage.edges:
+            space.held[at] = Held(source, edge & stage.edges)
+            _pack(plan, stage, &shape.packings[at], source, space.start + stage.offset, space)
+    run_calls(shape.calls, space.kernel_data, accumulate, space.prefetcher)
 
 
-cdef void _carry(const Job *job, char *levels, char *sums, int64_t runs) noexcept nogil:
+cdef inline int64_t _work(const Call *call) noexcept nogil:
+    cdef int64_t total = 0
+    while call:
+        total += call.work * call.reports
+        call = call.next
+    return total
+
+
+cdef void _aim_prefetcher(const Run *run, const Workspace *space, int edge, int64_t kept,
+                          int64_t summed) noexcept nogil:
+    """At the block with these indices, which is the next after the current one."""
+    cdef const Plan *plan = run.plan
+    cdef const Shape *shape = &plan.shapes[edge]
+    cdef const Footprint *footprint
+    cdef const Packing *packing
+    cdef Prefetcher *prefetcher = space.prefetcher
+    cdef char **data = run.data
+    cdef int64_t periods = 0, work = _work(shape.calls)
+    cdef int at
+    stop_prefetch(prefetcher)
+    prefetcher.period = work
+    if kept == plan.kept.blocks:
+        data, kept = run.next_data, 0
+        if not data:
+            return
+    cdef int next_edge = run.edge | _locate(&plan.kept, kept, data, space.next_corner, plan.operand_count)
+    next_edge |= _locate(&plan.summed, summed, space.next_corner, space.next_block, plan.operand_count)
+    prefetcher.operand_count = 0
+    for at in range(MAX_PREFETCHED):
+        if plan.prefetched >> at & 1 and space.next_block[at] != space.block[at]:
+            footprint = &plan.shapes[next_edge].footprints[at]
+            prefetcher.corners[prefetcher.operand_count] = space.next_block[at]
+            prefetcher.footprints[prefetcher.operand_count] = footprint
+            prefetcher.operand_count += 1
+            periods += footprint.periods
+    for at in range(plan.private_stages):
+        if space.next_block[plan.stages[at].operand] != space.block[plan.stages[at].operand]:
+            packing = &shape.packings[at]
+            work += _work(packing.inward if plan.stages[at].operand else packing.outward)
+    if periods:
+        prefetcher.credit, prefetcher.period = 0, max(1, work // (periods + periods // 8))
+        begin_operand(prefetcher)
+
+
+cdef void _carry(const Plan *plan, char *levels, char *sums, int64_t size, int64_t runs) noexcept nogil:
     """Add the `runs`-th full run of blocks to the cascade, which carries like digits in base CASCADE_RUN."""
     cdef int level = 0
-    _add_into(job, levels, sums)
-    while runs % CASCADE_RUN == 0 and level + 1 < job.cascade_levels:
-        _add_into(job, levels + job.output_bytes, levels)
-        memset(levels, 0, job.output_bytes)
-        levels += job.output_bytes
+    plan.axpby(levels, NULL, sums, NULL, size)
+    while runs % CASCADE_RUN == 0 and level + 1 < plan.cascade_levels:
+        plan.axpby(levels + plan.stages.bytes, NULL, levels, NULL, size)
+        memset(levels, 0, size)
+        levels += plan.stages.bytes
         runs //= CASCADE_RUN
         level += 1
 
 
-cdef void _aim_feed(const Call *call, const Bench *bench, int edge, int64_t kept,
-                    int64_t summed) noexcept nogil:
-    """Point the feed at the block with these indices, which is the next after the current one."""
-    cdef const Job *job = call.job
-    cdef const BlockShape *shape = &job.shapes[edge]
-    cdef const Footprint *footprint
-    cdef Feed *feed = bench.feed
-    cdef char **data = call.data
-    cdef int64_t periods = 0, work = shape.feed.work
-    cdef int at
-    stop_feed(feed)
-    if kept == job.kept_blocks:
-        data, kept = call.next_data, 0
-        if not data:
-            return
-    cdef int next_edge = _locate(job.loops, job.kept_loop_count, kept, data, bench.next_corner,
-                                 job.operand_count)
-    next_edge |= _locate(job.loops + job.kept_loop_count, job.summed_loop_count, summed, bench.next_corner,
-                         bench.next_block, job.operand_count)
-    feed.operand_count = 0
-    for at in range(MAX_FED_OPERANDS):
-        if job.fed >> at & 1 and bench.next_block[at] != bench.block[at]:
-            footprint = &job.shapes[next_edge].feed.footprints[at]
-            feed.corners[feed.operand_count] = bench.next_block[at]
-            feed.footprints[feed.operand_count] = footprint
-            feed.operand_count += 1
-            periods += footprint.periods
-    for at in range(job.stage_count):
-        if bench.next_block[job.stages[at].operand] != bench.block[job.stages[at].operand]:
-            work += shape.transfers[at].work
-    if periods:
-        feed.credit, feed.period = 0, max(1, work // (periods + periods // 8))
-        begin_operand(feed)
-
-
-cdef bint _sum_blocks(const Call *call, const Bench *bench, int worker, int64_t kept, int kept_edge,
+cdef bint _sum_blocks(const Run *run, const Workspace *space, int worker, int64_t kept, int kept_edge,
                       int64_t first, int64_t count, char *sums) noexcept nogil:
     """Add up `count` blocks of the sum. Returns False if the call was cancelled."""
-    cdef const Job *job = call.job
-    cdef char *levels = bench.start + job.spare_offset
-    cdef bint accumulate = call.accumulate and not job.output_is_staged
-    cdef int64_t done
+    cdef const Plan *plan = run.plan
+    cdef char *levels = space.start + plan.spare_offset
+    cdef bint accumulate = run.accumulate and not plan.stages_output
+    cdef int64_t done, size = 0
     cdef int edge, level
-    memset(levels, 0, job.cascade_levels * job.output_bytes)
+    if plan.stages_output:
+        size = plan.shapes[kept_edge].packings.elements * plan.output_size
+        memset(sums, 0, size * plan.shapes[kept_edge].packings.has_gaps)
+        memset(levels, 0, plan.cascade_levels * plan.stages.bytes)
     for done in range(count):
-        if call.controls.watch.interrupted and should_stop(&call.controls.watch, worker):
+        if run.watch.interrupted and should_stop(run.watch, worker):
             return False
-        if job.cascade_levels and done and done % CASCADE_RUN == 0:
-            _carry(job, levels, sums, done // CASCADE_RUN)
+        if plan.cascade_levels and done and done % CASCADE_RUN == 0:
+            _carry(plan, levels, sums, size, done // CASCADE_RUN)
             accumulate = False
-        edge = _locate(job.loops + job.kept_loop_count, job.summed_loop_count, first + done, bench.corner,
-                       bench.block, job.operand_count)
-        if bench.feed and done + 1 < count:
-            _aim_feed(call, bench, kept_edge | edge, kept, first + done + 1)
-        elif bench.feed:
-            _aim_feed(call, bench, kept_edge | edge, kept + 1, first)
-        _compute_block(job, bench, kept_edge | edge, sums, accumulate)
+        edge = kept_edge | _locate(&plan.summed, first + done, space.corner, space.block, plan.operand_count)
+        if space.prefetcher and done + 1 < count:
+            _aim_prefetcher(run, space, edge, kept, first + done + 1)
+        elif space.prefetcher:
+            _aim_prefetcher(run, space, edge, kept + 1, first)
+        _compute_block(plan, space, edge, sums, accumulate)
         accumulate = True
-    for level in range(job.cascade_levels):
-        _add_into(job, sums, levels + level * job.output_bytes)
+    for level in range(plan.cascade_levels):
+        plan.axpby(sums, NULL, levels + level * plan.stages.bytes, NULL, size)
     return True
 
 
-cdef void _run_task(void *context, int64_t task, int worker) noexcept nogil:
-    cdef const Call *call = <Call *>context
-    cdef const Job *job = call.job
-    cdef Bench bench = _bench(call, worker)
-    cdef int64_t piece, first, last, pieces = job.kept_blocks * job.parts
+cdef void _compute_task(void *context, int64_t task, int worker) noexcept nogil:
+    cdef const Run *run = <Run *>context
+    cdef const Plan *plan = run.plan
+    cdef Workspace space = _workspace(run, worker)
+    cdef int64_t piece, kept, part, first, last, pieces = plan.kept.blocks * plan.split_k
+    cdef Prefetcher prefetcher
     cdef char *sums
-    cdef Feed feed
     cdef int edge
-    if job.fed:
-        bench.feed = &feed
-    cdef int64_t first_piece = share_start(pieces, task, job.task_count)
-    for piece in range(first_piece, share_start(pieces, task + 1, job.task_count)):
-        edge = _locate(job.loops, job.kept_loop_count, piece % job.kept_blocks, call.data, bench.corner,
-                       job.operand_count)
-        first, last = 0, job.summed_blocks
-        if job.parts > 1:
-            sums = call.scratch + piece * job.output_bytes
-            first = share_start(job.summed_blocks, piece // job.kept_blocks, job.parts)
-            last = share_start(job.summed_blocks, piece // job.kept_blocks + 1, job.parts)
+    if plan.prefetched:
+        space.prefetcher, prefetcher.line_bytes = &prefetcher, this_machine().cpu.line_bytes
+    for piece in range(share_start(pieces, task, plan.task_count),
+                       share_start(pieces, task + 1, plan.task_count)):
+        kept, first, last = piece, 0, plan.summed.blocks
+        if plan.split_k > 1:
+            kept, part = piece % plan.kept.blocks, piece // plan.kept.blocks
+            first, last = share_start(last, part, plan.split_k), share_start(last, part + 1, plan.split_k)
+        edge = run.edge | _locate(&plan.kept, kept, run.data, space.corner, plan.operand_count)
+        if plan.split_k > 1:
+            sums = run.scratch + piece * plan.stages.bytes
         else:
-            sums = bench.start + job.stages.offset if job.output_is_staged else bench.corner[0]
-        if not _sum_blocks(call, &bench, worker, piece % job.kept_blocks, edge, first, last - first, sums):
+            sums = space.start + plan.stages.offset if plan.stages_output else space.corner[0]
+        if not _sum_blocks(run, &space, worker, kept, edge, first, last - first, sums):
             return
-        if job.output_is_staged and job.parts == 1:
-            _deliver(call, &bench, edge, sums)
+        if plan.stages_output and plan.split_k == 1:
+            _deliver(run, &space, edge, sums)
 
 
-cdef void _join_parts(const Call *call) noexcept nogil:
-    cdef const Job *job = call.job
-    cdef Bench bench = _bench(call, 0)
-    cdef int64_t block
-    cdef char *sums
-    cdef int part, edge
-    for block in range(job.kept_blocks):
-        sums = call.scratch + block * job.output_bytes
-        for part in range(1, job.parts):
-            _add_into(job, sums, sums + part * job.kept_blocks * job.output_bytes)
-        edge = _locate(job.loops, job.kept_loop_count, block, call.data, bench.corner, job.operand_count)
-        _deliver(call, &bench, edge, sums)
+cdef void _add_parts_task(void *context, int64_t task, int worker) noexcept nogil:
+    """One slice of one block of a split sum. With one slice, deliver the block too."""
+    cdef const Run *run = <Run *>context
+    cdef const Plan *plan = run.plan
+    cdef Workspace space = _workspace(run, worker)
+    cdef int64_t block = task // run.tasks
+    cdef int part, edge = _locate(&plan.kept, block, run.data, space.corner, plan.operand_count)
+    cdef int64_t size = plan.shapes[edge].packings.elements * plan.output_size
+    cdef int64_t length = round_up(divide_up(size, run.tasks), SCRATCH_ALIGNMENT)
+    cdef int64_t start = task % run.tasks * length
+    cdef char *sums = run.scratch + block * plan.stages.bytes + start
+    for part in range(1, plan.split_k if start < size else 0):
+        plan.axpby(sums, NULL, sums + part * plan.kept.blocks * plan.stages.bytes, NULL,
+                   min(length, size - start))
+    if run.tasks == 1:
+        _deliver(run, &space, edge, sums)
 
 
-cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, bint accumulate,
-                  Controls *controls) noexcept nogil:
-    """`data` points at the output and each input; `scratch` has `scratch_bytes(job)`, aligned to a line.
+cdef void _deliver_task(void *context, int64_t block, int worker) noexcept nogil:
+    cdef const Run *run = <Run *>context
+    cdef Workspace space = _workspace(run, worker)
+    cdef int edge = _locate(&run.plan.kept, block, run.data, space.corner, run.plan.operand_count)
+    _deliver(run, &space, edge, run.scratch + block * run.plan.stages.bytes)
 
-    `next_data` is what the job will run on next, or NULL.
-    """
-    cdef Call call = Call(job, data, next_data, scratch, accumulate, controls)
-    cdef int worker
-    if job.blas:
-        run_matrix_product(job.blas, data, &controls.watch)
-        return
-    if job.stage_count > job.output_is_staged:
-        for worker in range(job.threads):
-            memset(_bench(&call, worker).packed, 0, job.stage_count * sizeof(Packed))
-    if job.threads == 1 and job.task_count == 1:
-        _run_task(&call, 0, 0)
+
+cdef inline double _copying_cycles(int64_t size, int threads) noexcept nogil:
+    """Roughly, so that the pool knows whether to wake its workers."""
+    return size / (8.0 * threads)
+
+
+cdef void _join_parts(Run *run) noexcept nogil:
+    cdef const Plan *plan = run.plan
+    cdef int64_t blocks = plan.kept.blocks
+    cdef int threads = max(1, min(plan.threads, blocks * plan.split_k * plan.stages.bytes // JOIN_BYTES))
+    run.tasks = divide_up(threads, blocks)
+    cdef double cycles = _copying_cycles(blocks * plan.split_k * plan.stages.bytes, threads)
+    run_tasks(_add_parts_task, run, blocks * run.tasks, threads, cycles, run.watch)
+    if run.tasks > 1:
+        run_tasks(_deliver_task, run, blocks, threads, cycles / plan.split_k, run.watch)
+
+
+cdef void _pack_ahead_task(void *context, int64_t task, int worker) noexcept nogil:
+    """`run.data` points at the packed copy and at the array."""
+    cdef const Run *run = <Run *>context
+    cdef const Stage *stage = run.stage
+    cdef Workspace space = _workspace(run, worker)
+    cdef int64_t block, blocks = stage.ahead.blocks
+    cdef int edge
+    for block in range(share_start(blocks, task, run.tasks), share_start(blocks, task + 1, run.tasks)):
+        edge = run.edge | _locate(&stage.ahead, block, run.data, space.block, 2)
+        _pack(run.plan, stage, &run.plan.shapes[edge].packings[stage - run.plan.stages], space.block[1],
+              space.block[0], &space)
+
+
+cdef void _pack_ahead(Run run, const Stage *stage, char *array, char *packed) noexcept nogil:
+    cdef char *data[2]
+    data[0], data[1] = packed, array
+    run.data, run.stage, run.tasks = &data[0], stage, min(stage.ahead.blocks, run.plan.task_count)
+    cdef double cycles = _copying_cycles(stage.ahead.blocks * stage.bytes, run.plan.threads)
+    run_tasks(_pack_ahead_task, &run, run.tasks, run.plan.threads, cycles, run.watch)
+
+
+cdef void pack_whole(const Plan *plan, const Stage *stage, char *array, char *packed,
+                     char *scratch) noexcept nogil:
+    """Pack a constant."""
+    cdef Watch watch
+    memset(&watch, 0, sizeof(Watch))
+    _pack_ahead(Run(plan, NULL, NULL, scratch, 0, False, NULL, NULL, &watch, NULL, 0), stage, array, packed)
+
+
+cdef void _run_pass(Run *run) noexcept nogil:
+    cdef const Plan *plan = run.plan
+    cdef const Stage *stage
+    cdef int at
+    for at in range(plan.private_stages, plan.private_stages + plan.shared_stages):
+        stage = &plan.stages[at]
+        _pack_ahead(run[0], stage, run.data[stage.operand], run.scratch + stage.offset)
+        run.data[stage.operand] = run.scratch + stage.offset
+    for at in range(plan.threads if plan.private_stages > plan.stages_output else 0):
+        memset(_workspace(run, at).held, 0, plan.private_stages * sizeof(Held))
+    if plan.task_count == 1:
+        _compute_task(run, 0, 0)
     else:
-        run_tasks(_run_task, &call, job.task_count, job.threads, job.cycles, &controls.watch)
-    if job.parts > 1 and not controls.watch.cancelled:
-        _join_parts(&call)
+        run_tasks(_compute_task, run, plan.task_count, plan.threads, plan.cycles / plan.passes.blocks,
+                  run.watch)
+    if plan.split_k > 1 and not run.watch.cancelled:
+        _join_parts(run)
+
+
+cdef void run_plan(const Plan *plan, char **data, char **next_data, char *scratch, bint accumulate,
+                   Watch *watch,
+                   const char *alpha, const char *beta) noexcept nogil:
+    cdef int64_t pass_
+    if plan.unaligned and (<size_t>data[0] | <size_t>data[1] | <size_t>data[2]) % plan.alignment:
+        plan = plan.unaligned
+    if not plan.scales:
+        alpha = beta = NULL
+    cdef Run run = Run(plan, data, next_data, scratch, 0, accumulate, alpha, beta, watch, NULL, 0)
+    if plan.passes.blocks == 1 and not plan.shared_stages:
+        _run_pass(&run)
+        return
+    run.data, run.next_data = <char **>(scratch + plan.shared_bytes) - plan.operand_count, NULL
+    for pass_ in range(plan.passes.blocks):
+        if watch.cancelled:
+            return
+        run.edge = _locate(&plan.passes, pass_, data, run.data, plan.operand_count)
+        _run_pass(&run)
+        run.accumulate, run.beta = True, NULL

@@ -2,18 +2,15 @@
 
 from libc.stdint cimport int64_t
 
-from shapetools._contraction.nest cimport Nest
-from shapetools._kernels.block cimport Block, run_block
+from shapetools._contraction.nest cimport CASCADE_RUN, SCRATCH_ALIGNMENT, Nest  # no-cython-lint
+from shapetools._kernels.calls cimport Call, run_calls
 from shapetools._kernels.elements cimport ElementType
 from shapetools._runtime.arena cimport Arena
 from shapetools._runtime.pool cimport Watch
 
 
 cdef enum:
-    SCRATCH_ALIGNMENT = 64
     MAX_FUSED_INPUTS = 3  # a nest may have more, but runs several times slower for each product
-    # No more than this many partial sums are added one after another: rounding error grows with the run.
-    CASCADE_RUN = 64
 
 
 # A nest, compiled. It never changes, so any number of threads can run it at once, on any pointers.
@@ -26,7 +23,7 @@ cdef struct Job:
     bint prefetches  # whether `run_job` makes use of `next_data`
     bint is_one_call  # whether `run_one_call` can run it
     # This layer's own:
-    const Block *block
+    const Call *calls
     const void *plan
 
 
@@ -60,4 +57,4 @@ cdef void cast_values(ElementType source_type, const void *source, ElementType t
 
 cdef inline void run_one_call(const Job *job, char **data, bint accumulate) noexcept nogil:
     """Quicker than `run_job`, for a job that is one call of a kernel on the arrays in place."""
-    run_block(job.block, data, accumulate)
+    run_calls(job.calls, data, accumulate, NULL)

@@ -11,6 +11,9 @@ from shapetools._kernels.elements cimport ElementType
 
 cdef enum:
     MAX_AXES = 64  # so that a set of axes is one word
+    SCRATCH_ALIGNMENT = 64
+    # No more than this many partial sums are added one after another: rounding error grows with the run.
+    CASCADE_RUN = 64
 
 
 cdef enum Update:

@@ -1,47 +1,63 @@
 from libc.stdint cimport int64_t, uint64_t
 
+from shapetools._contraction.problem cimport Array
+from shapetools._contraction.strategy cimport MAX_DIGITS, Layout, Strategy, View
+from shapetools._kernels.calls cimport Call
+from shapetools._kernels.machine cimport Events
 from shapetools._runtime.arena cimport Arena
-from shapetools._kernels.block cimport Move, Table, move_fn
-from shapetools._contraction.loops cimport MAX_AXES, Nest, Operand
-from shapetools._contraction.strategy cimport Strategy
 
 
-# How one block of an operand is laid out in scratch, and the cheapest copy between there and the array.
-cdef struct Packing:
-    int64_t strides[MAX_AXES]  # by the nest's axes, in elements
-    int64_t elements  # padding included
-    int64_t size  # of a stored element
-    int64_t strip_gap  # bytes between one strip of the lanes and the next; 0 if they are not cut
-    # The copy's own axes, merged where they can be, with byte strides:
-    int axis_count
-    int64_t extents[MAX_AXES]
-    int64_t array_strides[MAX_AXES]
-    int64_t scratch_strides[MAX_AXES]
-    move_fn kernel
-    int run_axis
-    uint64_t along_array  # of a transposition: the axes that are contiguous on each side
-    uint64_t along_scratch
+cdef struct CopyAxis:
+    int64_t extent
+    int64_t source  # strides, in bytes
+    int64_t target
+
+
+# A copy between two layouts, and the cheapest kernel for it.
+cdef struct Copy:
+    int64_t run_bytes  # that are contiguous on both sides
+    int rank
+    int inner  # the axis along which the kernel loops over runs; -1 if there is none
+    uint64_t along_source  # of a transposition: the axes along which the runs follow each other on each side
+    uint64_t along_target
     int64_t starts
-    int64_t pieces  # runs or squares
-    bint is_masked  # most of its vectors are partial
-    bint is_verbatim  # the block lies in the array just as it would in scratch
-    double cycles
+    double runs  # these three are events
+    double vectors
+    double shuffles
+    bint is_streamed  # it reads and writes long runs of whole vectors
+    CopyAxis axes[MAX_DIGITS]
 
 
-# The memory that some axes of a block touch in an array.
-cdef struct Reach:
-    double runs
-    double run_bytes
-    uint64_t between_runs  # the axes that step from run to run
-    int64_t gaps  # their strides, or-ed together
-    int64_t least_gap
+cdef void lay_out_lanes(Layout *layout, const Strategy *strategy, const int64_t *box, int operand,
+                        int64_t panel) noexcept
+cdef void add_digit(Layout *layout, int axis, int64_t unit, int64_t radix, int64_t extent) noexcept
+cdef void add_axes(Layout *layout, const Array *guide, uint64_t axes, const int64_t *box,
+                   int padded_size) noexcept
+cdef void pad(Layout *layout, int size) noexcept
+cdef void view_in_place(View *view, const Strategy *strategy, int operand) noexcept
+cdef void view_packed(View *view, const Strategy *strategy, int operand, const Layout *layout) noexcept
+
+cdef void start_copy(Copy *copy, int64_t size) noexcept
+cdef void add_copy_axis(Copy *copy, int64_t extent, int64_t source, int64_t target) noexcept
+cdef void choose_copy_kernel(Copy *copy) noexcept
+cdef void count_copy(Events *events, const Copy *copy, double times) noexcept
+cdef Call *build_copy(Arena arena, const Copy *copy, int64_t source, int64_t target,
+                      bint follows_target) except NULL
+
+cdef void describe_packing(Copy *copy, const Array *array, const Layout *layout, const int64_t *box) noexcept
+cdef const Call *build_packing(Arena arena, const Array *array, const Layout *layout, const int64_t *box,
+                               bint to_array) except NULL
 
 
-cdef bint lies_in_strips(const Nest *nest, const Strategy *strategy, const int64_t *box, int index) noexcept
-cdef void describe_packing(Packing *packing, const Nest *nest, const Strategy *strategy, const int64_t *box,
-                           int operand) noexcept
-cdef int build_move(Arena arena, Move *move, const Packing *packing, bint to_array) except -1
-cdef Reach reach(const Operand *operand, const int64_t *box, uint64_t axes) noexcept
-cdef int start_table(Arena arena, Table *table, int64_t count, int width) except -1
-cdef void extend_table(Table *table, int width, int64_t extent, const int64_t *steps) noexcept
-cdef void skip_gaps(Table table, int width, int64_t strip_entries, int64_t gap) noexcept
+cdef inline int64_t extend_offsets(int64_t *field, int64_t words, int64_t count, int64_t extent,
+                                   int64_t step) noexcept nogil:
+    """Wrap one more loop round `count` entries of a table, in one field. Returns their new number."""
+    cdef int64_t *later = field + count * words
+    cdef int64_t at, offset = field[0]
+    if count == 1:
+        for at in range(1, extent):
+            field[at * words] = offset + at * step
+    else:
+        for at in range(count * (extent - 1)):
+            later[at * words] = field[at * words] + step
+    return count * extent

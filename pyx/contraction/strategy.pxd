@@ -1,84 +1,139 @@
-# One way to run a nest: which kernel, what goes along its lanes, what is packed, and the size of a block.
+# One way to run a problem: a kernel family, what goes along its lanes, and what is packed. Then how it is
+# cut into blocks, and how those are fetched and shared out.
 
 from libc.stdint cimport int64_t, uint64_t
 
-from shapetools._kernels.block cimport COLUMN_LANES, DEPTH_LANES, ITEM_LANES, MAX_TILE_HEIGHT, Lanes
-from shapetools._contraction.loops cimport MAX_AXES, Nest, has
-from shapetools._shape.small cimport values
+from shapetools._contraction.nest cimport MAX_AXES
+from shapetools._contraction.problem cimport Problem, has
+from shapetools._kernels.calls cimport BATCH_LANES, K_LANES, N_LANES, Call, Lanes
+from shapetools._kernels.machine cimport Events
+from shapetools._runtime.arena cimport Arena
 
 
 cdef enum:
     MAX_LANE_AXES = 6
-    MAX_RAGGED_AXES = 3  # each doubles the number of block shapes
-    # No more than this many block sums are added one after another: rounding error grows with the run.
-    CASCADE_RUN = 64
+    MAX_CANDIDATES = 96
+    MAX_DIGITS = MAX_AXES + 2
 
 
-# What an axis is to the kernel. Each role has its table in a `Block`.
-cdef enum Role:
-    ITEM
-    ROW
-    COLUMN
-    DEPTH
+# What an axis is to the kernel. Each role has its table of offsets.
+cdef enum:
+    BATCH  # an axis of the output; in a product, one that both inputs have
+    M  # one that only A has
+    N  # one that A lacks
+    K  # summed
     ROLE_COUNT
 
 
+cdef struct Family
+
+
 cdef struct Strategy:
-    bint tiled  # the tile kernel, or the loop kernel
+    const Problem *problem
+    const Family *family
     Lanes lanes
-    int row_input
+    int a  # the input that is a product's A; 0 if the kernel has no such roles
     uint64_t roles[ROLE_COUNT]  # the axes in each, those of the lanes apart
     uint64_t lane_set
     int lane_axis_count
     int lane_axes[MAX_LANE_AXES]  # innermost first; a block holds all but the last of them whole
+    int lane_count  # the elements in a vector
+    int mr  # the rows or items that the kernel takes together
+    int nr  # and the vectors along the lanes
+    int max_terms  # of one block's sum
+    int k_guide  # the input whose order the sum follows; 0 for the largest
     uint64_t packed  # the operands that are packed although they need no conversion
-    uint64_t fed  # the operands whose next block is prefetched
-    bint looks_ahead  # within a block, for one too large to feed
-    int64_t box[MAX_AXES]  # the extents of a block
-    # Set by `predict`:
-    bint spreads  # the rows or items that the kernel takes together lie far apart in the block
-    int held_input  # the one whose block stays put while the innermost loops run; 0 for none
+    double cycles  # predicted, if good blocks are found
+
+
+cdef struct Schedule:
+    int held  # the input whose block stays put while the innermost loops run; 0 for none
+    bint k_outermost  # each pass over the output adds one block of the sum, as in BLIS
+    bint stages_output  # the sum is split or cascaded, so the output is packed
+    uint64_t shared  # the inputs that are packed ahead, once, for all threads
+    uint64_t prefetched  # the operands whose next block is prefetched
+    bint prefetches_panels  # within a block
+    bint interleaves_rows  # each row of a tile walks through its own part of the block
     int threads
-    int parts  # into which the sum is split between threads
-    bint totals_in_scratch  # the sum is split or cascaded, so the output is packed
+    int split_k  # the parts into which the sum is split between threads
     double cycles
+    double footprint  # of a block, in bytes
+    double excess  # the factor by which a block breaks its limits; 1 if it does not
+    int64_t box[MAX_AXES]  # the extents of a block
 
 
-cdef inline bint is_packed(const Nest *nest, const Strategy *strategy, int operand) noexcept nogil:
-    if nest.operands[operand].converts or (operand == 0 and strategy.totals_in_scratch):
-        return True
-    return operand < 64 and has(strategy.packed, operand)
+# The sizes of one block.
+cdef struct Sizes:
+    bint blocked  # if not, the whole problem stands for a good block that is yet to be found
+    const int64_t *box
+    int64_t entries[ROLE_COUNT]  # of each of its tables
+    double partial_share  # of the vectors along the lanes
+    double accumulated_share  # of the blocks that add to the output
+    bint is_streamed  # whether the kernel goes through its operands in an order that the hardware can follow
 
 
-cdef inline bint has_lanes(const Nest *nest, const Strategy *strategy, int operand) noexcept nogil:
+# Where a packed block's elements lie: its index along each axis has a digit here, or two if it is split.
+cdef struct Digit:
+    int axis
+    int64_t unit  # the indices that one step stands for
+    int64_t radix  # 0 for an axis's highest digit
+    int64_t stride  # in elements
+
+
+cdef struct Layout:
+    int64_t elements  # padding included
+    int digit_count
+    Digit digits[MAX_DIGITS]  # innermost first
+
+
+# An operand's block, as the kernel sees it.
+cdef struct View:
+    int64_t panel_vectors  # along the lanes in one micro-panel; 0 if they are not cut
+    int64_t panel_bytes  # from one micro-panel to the next
+    int64_t strides[MAX_AXES]
+
+
+cdef struct Candidates:
+    bint is_thorough  # whether the job is long enough to repay a look at optional packing
+    int count
+    Strategy entries[MAX_CANDIDATES]
+
+
+cdef struct Family:
+    const char *name
+    # Append its strategies for a problem, if it applies.
+    void (*propose)(Candidates *, const Strategy *blank) noexcept
+    # Add what its kernel does in so many blocks. Returns the bytes that must stay in the L2 cache.
+    double (*count)(Events *, const Strategy *, Sizes *, double blocks) noexcept
+    # Lay out the block of a packed operand.
+    void (*lay_out)(Layout *, const Strategy *, const int64_t *box, int operand) noexcept
+    # Make the calls that cover a block, which may be a shorter last one.
+    const Call *(*build)(Arena, const Strategy *, const Schedule *, const int64_t *box,
+                         const View *) except NULL
+    bint may_put_k_outermost
+    bint is_foreign  # it has its own threads and caching, and needs its arrays aligned
+
+
+cdef inline bint is_packed(const Strategy *strategy, int operand) noexcept nogil:
+    return strategy.problem.operands[operand].converts or (operand < 64 and has(strategy.packed, operand))
+
+
+cdef inline bint has_lanes(const Strategy *strategy, int operand) noexcept nogil:
     """Whether the kernel reads or writes the operand by vectors."""
-    if strategy.lanes == DEPTH_LANES:
+    if strategy.lanes == K_LANES:
         return operand != 0
-    return nest.operands[operand].axes & strategy.lane_set != 0 or (
-        strategy.lanes == COLUMN_LANES and operand != strategy.row_input
-    )
+    if strategy.lanes == N_LANES:
+        return operand != strategy.a
+    return strategy.problem.operands[operand].axes & strategy.lane_set != 0
 
 
-cdef inline Role lane_role(const Strategy *strategy) noexcept nogil:
-    if strategy.lanes == COLUMN_LANES:
-        return COLUMN
-    return ITEM if strategy.lanes == ITEM_LANES else DEPTH
+cdef inline int lane_role(const Strategy *strategy) noexcept nogil:
+    return N if strategy.lanes == N_LANES else K if strategy.lanes == K_LANES else BATCH
 
 
-cdef inline int depth_guide(const Nest *nest, const Strategy *strategy) noexcept nogil:
-    """For a product whose columns are read by many tiles of rows, the input whose order the sum follows.
-
-    Both inputs then come from the L2 cache, which keeps up only if the steps of the sum are short and even.
-    So one that is read in place sets the order, and the packed ones take it. For other nests, 0.
-    """
-    cdef int64_t rows = 1
-    cdef int axis, column_input = 3 - strategy.row_input
-    if strategy.lanes != COLUMN_LANES:
-        return 0
-    for axis in range(nest.extents.ndim):
-        rows *= values(&nest.extents)[axis] if has(strategy.roles[<int>ROW], axis) else 1
-    if rows <= 2 * MAX_TILE_HEIGHT:
-        return 0
-    if is_packed(nest, strategy, column_input) and not is_packed(nest, strategy, strategy.row_input):
-        return strategy.row_input
-    return column_input
+cdef inline uint64_t crossed_axes(const Strategy *strategy, int operand) noexcept nogil:
+    """The axes that the kernel crosses in an operand before it comes back to the same cache lines."""
+    cdef uint64_t axes = strategy.roles[<int>K]
+    if strategy.lanes == BATCH_LANES or (strategy.lanes == K_LANES and operand):
+        axes |= strategy.roles[<int>M] | strategy.roles[<int>N]
+    return axes | strategy.lane_set if strategy.lanes == K_LANES else axes

@@ -1,78 +1,64 @@
 """Every kernel. The build compiles this module once per instruction set, as `kernels_<name>`."""
 
-cimport cython
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from shapetools._kernels.block cimport (
-    COLUMN_LANES, DEPTH_LANES, GROUP, ITEM_LANES, MAX_SHORT_SUM, MAX_TILE_HEIGHT, MAX_TILE_WIDTH,
-    MAX_UNROLLED_INPUTS, NO_LANES, Arithmetic, Block, KernelTable, Move, Table, Terms, Tiles, blend_fn,
-    cast_fn, is_short_sum, kernel_fn,
+from shapetools._kernels cimport elements
+from shapetools._kernels.calls cimport (
+    BATCH_LANES, K_LANES, LOOP_SUMS, MAX_MR, MAX_NR, MAX_SHORT_SUM, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES,
+    Arithmetic, Call, Column, CopyCall, Item, KernelTable, Lanes, LoopCall, Microkernels, Row, Sum, Term,
+    TileCall, is_short_sum, item_at, kernel_fn,
 )
-from shapetools._kernels.feed cimport Feed, prefetch, release_lines
-from shapetools._kernels.elements cimport (
-    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, COMPLEX_LONG_DOUBLE, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32,
-    INT64, LONG_DOUBLE, UINT8, UINT16, UINT32, UINT64,
-)
+from shapetools._kernels.prefetch cimport Prefetcher, prefetch, release_lines
 
 
-cdef void _catch_up(Feed *feed) noexcept nogil:
-    while feed.credit < 0:
-        release_lines(feed)
+cdef void _catch_up(Prefetcher *prefetcher) noexcept nogil:
+    while prefetcher.credit < 0:
+        release_lines(prefetcher)
 
 
-cdef inline void report_work(Feed *feed, int64_t work) noexcept nogil:
-    if feed:
-        feed.credit -= work
-        if feed.credit < 0:
-            _catch_up(feed)
+cdef inline void report_work(Prefetcher *prefetcher, int64_t work) noexcept nogil:
+    if prefetcher:
+        prefetcher.credit -= work
+        if prefetcher.credit < 0:
+            _catch_up(prefetcher)
 
 
-cdef inline void pause_sum(Feed *feed, int64_t work) noexcept nogil:
+# A long sum pauses for the prefetcher about once in each of its periods.
+cdef struct Pauses:
+    Prefetcher *prefetcher
+    int64_t work  # that the whole sum will report
+    int64_t terms  # from one pause to the next
+
+
+cdef inline Pauses plan_pauses(Prefetcher *prefetcher, int64_t work, Sum sum) noexcept nogil:
+    cdef int64_t terms = sum.whole + sum.tails
+    return Pauses(prefetcher, work, max(2, prefetcher.period * terms // work) if prefetcher else terms)
+
+
+cdef inline void pause_sum(Pauses pauses) noexcept nogil:
     """Release some lines early, of those that this work will earn. A call would spill the sums."""
-    if feed.credit < work:
-        release_lines(feed)
+    if pauses.prefetcher.credit < pauses.work:
+        release_lines(pauses.prefetcher)
 
 
 include "vectors.pxi"
-include "tile.pxi"
+include "microkernel.pxi"
 include "loop.pxi"
-include "move.pxi"
-include "convert.pxi"
-include "blend.pxi"
+include "axpby.pxi"
+include "copy.pxi"
+include "casts.pxi"
+include "kernel_instances.pxi"
+include "cast_instances.pxi"
 
 
 cdef KernelTable table
-
-
-cdef inline void _offer_kind(int kind, vector *vector_, parts_t *parts) noexcept nogil:
-    cdef Arithmetic *arithmetic = &table.arithmetic[kind]
-    offer_blend(arithmetic, vector_, parts)
-    offer_loops(arithmetic, vector_, parts, <One *>NULL)
-    if vector in vectored:
-        offer_loops(arithmetic, vector_, parts, <Two *>NULL)
-        offer_loops(arithmetic, vector_, parts, <Three *>NULL)
-        offer_tiles(arithmetic, vector_, parts, <Two *>NULL)
-        offer_tiles(arithmetic, vector_, parts, <Three *>NULL)
-        offer_tiles(arithmetic, vector_, parts, <Four *>NULL)
-
-
-cdef void _fill_table() noexcept nogil:
-    table.vector_bytes, table.strip_bytes = VECTOR_BYTES, STRIP_BYTES
-    table.copy_runs, table.copy_elements, table.transpose = copy_runs, copy_elements, transpose
-    offer_casts(&table)
-    _offer_kind(BOOL, <bools *>NULL, <One *>NULL)
-    _offer_kind(INT32, <ints *>NULL, <One *>NULL)
-    _offer_kind(INT64, <longs *>NULL, <One *>NULL)
-    _offer_kind(FLOAT32, <floats *>NULL, <One *>NULL)
-    _offer_kind(FLOAT64, <doubles *>NULL, <One *>NULL)
-    _offer_kind(LONG_DOUBLE, <long_double *>NULL, <One *>NULL)
-    _offer_kind(COMPLEX64, <floats *>NULL, <Two *>NULL)
-    _offer_kind(COMPLEX128, <doubles *>NULL, <Two *>NULL)
-    _offer_kind(COMPLEX_LONG_DOUBLE, <long_complex *>NULL, <Two *>NULL)
-
-
-_fill_table()
+table.vector_bytes = VECTOR_BYTES
+table.copy, table.transpose = copy, transpose
+register_arithmetics(&table)
+register_casts(&table)
+if CONVERTS_HALVES:
+    table.casts[<int>elements.FLOAT16][<int>elements.FLOAT32] = _widen_halves
+    table.casts[<int>elements.FLOAT32][<int>elements.FLOAT16] = _narrow_to_halves
 kernel_table = PyCapsule_New(&table, "shapetools.KernelTable", NULL)

@@ -1,12 +1,24 @@
-"""The kernels and cache sizes of this CPU, chosen once at import."""
+"""Choose the kernels and the configuration for this CPU, once, at import."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int64_t
 
-from shapetools._kernels.block cimport KernelTable
-from shapetools._runtime.platform cimport cache_bytes, has_avx2, has_avx512
+from shapetools._kernels.calls cimport KernelTable
 
+import contextlib
 import importlib
+import importlib.util
 import os
+
+from shapetools._kernels import cpus
+from shapetools._runtime import cpu
+
+# Narrowest first, with every feature that setup.py lets the compiler use.
+INSTRUCTION_SETS = {
+    "baseline": set(),
+    "avx2": {"avx2", "fma", "f16c"},
+    "avx512": {"avx2", "fma", "f16c", "avx512f", "avx512dq", "avx512bw", "avx512vl"},
+}
 
 cdef Machine machine
 
@@ -15,19 +27,43 @@ cdef const Machine *this_machine() noexcept nogil:
     return &machine
 
 
-available_isas = ("baseline",) + ("avx2",) * bool(has_avx2()) + ("avx512",) * bool(has_avx512())
+def usable_isas(features):
+    """The instruction sets whose kernels were built, and run on a CPU with these features."""
+    return tuple([
+        name for name, needed in INSTRUCTION_SETS.items()
+        if needed <= features and importlib.util.find_spec(f"shapetools._kernels.kernels_{name}")
+    ])
+
+
+@contextlib.contextmanager
+def assume(**changes):
+    """Plan with these entries of the configuration changed.
+
+    For tests and benchmarks. Plans that are cached already stay as they are.
+    """
+    before = <dict>machine.cpu
+    try:
+        machine.cpu = before | changes
+        yield
+    finally:
+        machine.cpu = before
+
+
+available_isas = usable_isas(cpu.features())
 isa = os.environ.get("SHAPETOOLS_ISA", "").strip().lower() or max(available_isas, key=available_isas.index)
 if isa not in available_isas:
     raise ImportError(f"SHAPETOOLS_ISA is {isa!r}, but this CPU runs only {', '.join(available_isas)}")
-
 machine.kernels = <KernelTable *>PyCapsule_GetPointer(
     importlib.import_module(f"shapetools._kernels.kernels_{isa}").kernel_table, "shapetools.KernelTable"
 )
-# Our AVX tiles match OpenBLAS and leave no second pool spinning. Elsewhere BLAS may have more than our
-# 16-byte vectors: SVE, or Apple's matrix unit.
-machine.prefers_blas = isa == "baseline"
+
+configuration = cpus.configuration_for(*cpu.identity())
+machine.cpu = configuration
+
 # Where the system does not say, assume the smallest caches in common use.
-machine.l1_bytes = max(cache_bytes(1), 32 << 10)
-machine.l2_bytes = min(max(cache_bytes(2), 256 << 10), 2 << 20)  # a larger one is shared between cores
-machine.l3_bytes = min(max(cache_bytes(3), 8 << 20), 32 << 20)  # and a larger one between core groups
+cdef int64_t l1_bytes, l2_bytes, l3_bytes
+l1_bytes, l2_bytes, l3_bytes = cpu.cache_sizes()
+machine.l1_bytes = max(l1_bytes, 32 << 10)
+machine.l2_bytes = min(max(l2_bytes, 256 << 10), 2 << 20)  # a larger one is shared between cores
+machine.l3_bytes = min(max(l3_bytes, 8 << 20), 32 << 20)  # and a larger one between core groups
 cache_sizes = machine.l1_bytes, machine.l2_bytes, machine.l3_bytes

@@ -35,6 +35,9 @@
 #define ST_REGISTERS 16
 #endif
 
+/* Decided before inlining, so that the kernel which is not chosen takes no time to compile. */
+#define st_by_registers(if_16, if_32) (ST_REGISTERS == 16 ? if_16 : if_32)
+
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif

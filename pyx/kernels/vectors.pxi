@@ -8,7 +8,6 @@ cdef extern from "simd.h" nogil:
     enum:
         VECTOR_BYTES "ST_VECTOR_BYTES"
         REGISTERS "ST_REGISTERS"
-        STRIP_BYTES "(ST_REGISTERS / 8 * ST_VECTOR_BYTES)"
         STORES_IN_PIECES "(ST_VECTOR_BYTES < 64)"
         CONVERTS_HALVES "ST_CONVERTS_HALVES"
 
@@ -19,6 +18,7 @@ cdef extern from "simd.h" nogil:
     ctypedef unsigned int ints "st_u32"
     ctypedef unsigned long long longs "st_u64"
 
+    kernel_fn by_registers "st_by_registers"(kernel_fn if_16, kernel_fn if_32)
     bint likely "st_likely"(bint)
     bits zero_bits "st_zero"()
     bits nonzero_bytes "st_nonzero_bytes"(bits)
@@ -60,25 +60,10 @@ ctypedef fused unvectored:
     long_complex
 
 
-# Cython has no integer template arguments, so a kernel gets its constants as the sizes of these types.
-cdef struct One:
-    char size[1]
-cdef struct Two:
-    char size[2]
-cdef struct Three:
-    char size[3]
-cdef struct Four:
-    char size[4]
-
-ctypedef fused parts_t:  # of a number: real, or real and imaginary
-    One
-    Two
-
-ctypedef fused lanes_t:  # a `Lanes`, plus one
-    One
-    Two
-    Three
-    Four
+# What the lanes hold, beyond what their type says.
+cdef enum Product:
+    REAL
+    COMPLEX
 
 
 cdef inline int element_size(vector *_, bint complex_) noexcept nogil:

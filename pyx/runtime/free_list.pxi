@@ -71,6 +71,8 @@ cdef int64_t _most_to_keep(int64_t freed_bytes) noexcept nogil:
     cdef int64_t held = atomic_load(&kept_bytes) + freed_bytes
     if held <= ALWAYS_KEPT_BYTES:
         return ALWAYS_KEPT_BYTES
+    if 0 < freed_bytes <= 1 << 20:  # asking the system takes a microsecond, and the reaper asks soon
+        return MAX_KEPT_BYTES
     return min((memory_room() + held) // ROOM_SHARE, MAX_KEPT_BYTES)
 
 

@@ -1,4 +1,4 @@
-/* What the runtime needs and Cython cannot say: atomics and questions for the CPU. */
+/* What the runtime needs and Cython cannot say: atomics and requests to the system. */
 #ifndef ST_PLATFORM_H
 #define ST_PLATFORM_H
 
@@ -7,9 +7,6 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#ifdef __APPLE__
-#include <sys/sysctl.h>
-#endif
 
 #define st_atomic_load(at) __atomic_load_n(at, __ATOMIC_SEQ_CST)
 #define st_atomic_store(at, value) __atomic_store_n(at, value, __ATOMIC_SEQ_CST)
@@ -20,31 +17,9 @@
 
 #ifdef __x86_64__
 #define st_pause() __builtin_ia32_pause()
-#define st_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-#define st_has_avx512()                                                         \
-    (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && \
-     __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
 #else
 #define st_pause() __asm__ volatile("" ::: "memory")
-#define st_has_avx2() 0
-#define st_has_avx512() 0
 #endif
-
-/* The size of the data cache at level 1, 2 or 3; not positive if the system does not say. */
-static inline int64_t st_cache_bytes(int level) {
-#if defined(_SC_LEVEL1_DCACHE_SIZE)
-    const int names[] = {_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE};
-    return sysconf(names[level - 1]);
-#elif defined(__APPLE__)
-    const char *names[] = {"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
-    int64_t bytes = 0;
-    size_t length = sizeof bytes;
-    sysctlbyname(names[level - 1], &bytes, &length, NULL, 0);
-    return bytes;
-#else
-    return 0;
-#endif
-}
 
 static _Thread_local int st_thread_limit __attribute__((unused));
 

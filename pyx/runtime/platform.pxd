@@ -10,9 +10,6 @@ cdef extern from "platform.h" nogil:
     void *atomic_exchange "st_atomic_exchange"(void **at, void *value)
     bint atomic_replace "st_atomic_replace"(int64_t *at, int64_t old, int64_t value)
     void pause "st_pause"()
-    bint has_avx2 "st_has_avx2"()
-    bint has_avx512 "st_has_avx512"()
-    int64_t cache_bytes "st_cache_bytes"(int level)
     void advise_huge_pages "st_advise_huge_pages"(void *at, size_t size)
 
 

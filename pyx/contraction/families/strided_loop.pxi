@@ -1,0 +1,71 @@
+# The strided loop: any number of inputs, with axes of the output or of the sum along its lanes, or nothing.
+# For reductions, elementwise products and tiny calls. It applies to every problem but a plain copy.
+
+cdef enum:
+    MAX_VECTOR_INPUTS = 8
+
+
+cdef void _propose_strided_loop(Candidates *candidates, const Strategy *blank) noexcept:
+    cdef const Problem *problem = blank.problem
+    cdef Strategy strategy = blank[0]
+    if not problem.arithmetic:
+        return
+    # On Zen 3, a dot product streams a whole row 10% faster than its halves.
+    strategy.max_terms = MAX_SINGLE_TERMS if is_single(problem) else 4 * MAX_TERMS
+    strategy.mr = LOOP_SUMS
+    offer(candidates, &strategy)
+    if has_vectors(problem) and problem.operand_count <= MAX_VECTOR_INPUTS + 1:
+        strategy.lane_count, strategy.nr = VECTOR_BYTES >> lowest(problem.operands[0].size), LOOP_SUMS
+        strategy.lanes = K_LANES
+        offer_lanes(candidates, &strategy, offer)
+        strategy.lanes, strategy.max_terms = BATCH_LANES, min(strategy.max_terms, MAX_TERMS)
+        offer_lanes(candidates, &strategy, offer)
+
+
+cdef double _count_strided_loop(Events *events, const Strategy *strategy, Sizes *sizes,
+                                double blocks) noexcept:
+    cdef int index, inputs = strategy.problem.operand_count - 1
+    cdef double items = blocks * sizes.entries[<int>BATCH], steps = items * sizes.entries[<int>K]
+    events.store += items * (1 + sizes.accumulated_share)
+    events.element += items * (not is_short_sum(strategy.lanes, inputs, sizes.entries[<int>K]))
+    cdef double factors = steps * inputs * (1 if inputs <= MAX_UNROLLED_INPUTS else 2)
+    events.factor += factors * (strategy.lanes != NO_LANES)
+    events.element += factors * (strategy.lanes == NO_LANES)
+    events.multiply_add += steps * inputs * (strategy.problem.arithmetic.slots - 1)
+    if is_complex(strategy.problem.arithmetic.accumulator):
+        events.shuffle += steps * (inputs - 1) * 3
+    if strategy.lanes == K_LANES:
+        events.shuffle += items * 3 * (3 + max(lowest(strategy.lane_count) - 1, 0)) / LOOP_SUMS
+    elif strategy.lanes == BATCH_LANES:
+        events.partial_store += items * sizes.partial_share
+    for index in range(1, inputs + 1):
+        events.split_load += steps * _split_share(strategy, index)
+        count_conflicts(events, strategy, sizes, index,
+                        steps * (0.25 if strategy.lanes == BATCH_LANES else 1))
+    return 0
+
+
+cdef const Call *_build_strided_loop(Arena arena, const Strategy *strategy, const Schedule *schedule,
+                                     const int64_t *box, const View *views) except NULL:
+    cdef const Problem *problem = strategy.problem
+    cdef int at, inputs = problem.operand_count - 1
+    cdef LoopCall *call = <LoopCall *>allocate(arena, sizeof(LoopCall) + 2 * inputs)
+    cdef char *flags = <char *>(call + 1)
+    call.input_count, call.conjugated, call.repeated, call.plain = inputs, flags, flags + inputs, True
+    for at in range(inputs):
+        flags[at] = problem.operands[at + 1].conjugated
+        flags[inputs + at] = strategy.lanes == BATCH_LANES and not has_lanes(strategy, at + 1)
+        call.plain &= not (flags[at] or flags[inputs + at])
+    call.items = build_items(arena, &call.item_count, strategy, box, views)
+    call.terms = build_terms(arena, &call.sum, strategy, box, views)
+    if schedule.interleaves_rows:
+        call.items = <const Item *>interleave(arena, call.items, item_size(inputs), call.item_count,
+                                              LOOP_SUMS)
+    call.head = Call(problem.arithmetic.loops[<int>strategy.lanes][min(inputs - 1, MAX_UNROLLED_INPUTS)],
+                     NULL,
+                     2 + inputs * (call.sum.whole + call.sum.tails), call.item_count)
+    return &call.head
+
+
+register(Family("strided loop", _propose_strided_loop, _count_strided_loop, lay_out_lanes_first,
+                _build_strided_loop, False, False))

@@ -1,0 +1,195 @@
+# What the families that use the micro-kernel share: the roles of the axes, the counts and the calls.
+
+cdef enum:
+    LATENCY_SLOTS = 8  # a sum waits four cycles for the one before, in which two vector units could work
+    L2_LINE_SLOTS = 4  # and the L2 cache gives a line in two cycles
+
+
+cdef inline const Microkernels *microkernels(const Strategy *strategy) noexcept:
+    return &strategy.problem.arithmetic.tiles[<int>strategy.lanes]
+
+
+cdef bint start_product(Strategy *strategy, const Strategy *blank, Lanes lanes, int a) noexcept:
+    """Give the axes their roles, with input `a` as A. Returns whether the problem is a product."""
+    cdef const Problem *problem = blank.problem
+    if problem.operand_count != 3 or not has_vectors(problem):
+        return False
+    cdef uint64_t kept = problem.operands[0].axes, n = kept & ~problem.operands[a].axes
+    cdef uint64_t m = kept & ~problem.operands[3 - a].axes & ~n
+    strategy[0] = blank[0]
+    strategy.lanes, strategy.a = lanes, a
+    strategy.roles[<int>BATCH], strategy.roles[<int>M], strategy.roles[<int>N] = kept & ~m & ~n, m, n
+    strategy.lane_count = VECTOR_BYTES >> lowest(problem.operands[1 if lanes == K_LANES else 0].size)
+    strategy.mr, strategy.nr = microkernels(strategy).mr, microkernels(strategy).nr if lanes == N_LANES else 1
+    if lanes != N_LANES and is_single(problem):
+        strategy.max_terms = MAX_SINGLE_TERMS
+    return True
+
+
+cdef void offer_with_packings(Candidates *candidates, Strategy *strategy) noexcept:
+    """With and without packing each input that is read many times."""
+    cdef uint64_t needed = strategy.packed
+    cdef int index
+    offer(candidates, strategy)
+    for index in range(1, 3):
+        if is_worth_packing(candidates, strategy, index):
+            strategy.packed |= only(index)
+            offer(candidates, strategy)
+    strategy.packed = needed
+
+
+cdef inline int _widest(const Strategy *strategy, int64_t rows) noexcept:
+    return MAX_NR if rows <= microkernels(strategy).flat_mr else microkernels(strategy).nr
+
+
+cdef inline double _split_share(const Strategy *strategy, int operand) noexcept:
+    """Of an operand's loads, those that cross a cache line. The caller's arrays are seldom aligned."""
+    if is_packed(strategy, operand) or not (strategy.lane_set and has_lanes(strategy, operand)):
+        return 0
+    return <double>VECTOR_BYTES / machine.cpu.line_bytes
+
+
+cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, double blocks) noexcept:
+    cdef int64_t rows = sizes.entries[<int>M], columns = sizes.entries[<int>N]
+    cdef double row_tiles = divide_up(rows, strategy.mr)
+    cdef double column_tiles = divide_up(columns, _widest(strategy, rows))
+    cdef double mr = rows / row_tiles, nr = columns / column_tiles, terms = sizes.entries[<int>K]
+    cdef double tiles = blocks * sizes.entries[<int>BATCH] * row_tiles * column_tiles, steps = tiles * terms
+    cdef double parts = 1 + is_complex(strategy.problem.arithmetic.accumulator), sums = tiles * mr * nr
+    cdef int a = strategy.a, b = 3 - a
+
+    cdef double loads = nr + mr * (parts if strategy.lanes == N_LANES else 1)
+    cdef double splits = nr * _split_share(strategy, b) + mr * _split_share(strategy, a)
+    cdef double slots = mr * nr * strategy.problem.arithmetic.slots
+    # B is read again for each tile of rows, and a tile's rows for each tile of columns.
+    cdef double all_rows = volume(strategy.problem.extents, strategy.roles[<int>M])
+    cdef double b_bytes = columns * terms * VECTOR_BYTES
+    cdef double reread = nr * (b_bytes > 0.7 * machine.l1_bytes) * (1 - mr / all_rows)
+    if sizes.blocked and strategy.lanes != N_LANES and (mr + nr) * terms * VECTOR_BYTES > machine.l1_bytes:
+        reread += mr * (1 - 1 / column_tiles)
+    reread *= L2_LINE_SLOTS * VECTOR_BYTES / <double>machine.cpu.line_bytes
+    events.multiply_add += steps * max(slots, loads + splits, reread, LATENCY_SLOTS * terms / (terms + 8))
+    events.load += steps * loads
+    events.split_load += steps * splits
+    events.tile += tiles
+    events.store += sums * (1 + sizes.accumulated_share)
+    events.shuffle += (
+        sums * (parts - 1) * 3 + (steps * mr * (parts - 1) * 2 if strategy.lanes != N_LANES else 0)
+    )
+    if strategy.lanes == K_LANES:
+        events.shuffle += tiles * mr * 3 * (nr - 1 + max(lowest(strategy.lane_count) - 1, 0))
+    else:
+        events.partial_store += sums * sizes.partial_share
+
+    count_conflicts(events, strategy, sizes, b, steps * nr)
+    count_conflicts(events, strategy, sizes, a, steps * (1 if strategy.lanes == N_LANES else mr))
+    count_conflicts(events, strategy, sizes, 0, sums)
+    return b_bytes if all_rows > strategy.mr else 0
+
+
+# Tiles of one size, along the rows or the columns.
+cdef struct Band:
+    int first
+    int count
+    int size
+
+
+cdef inline void _cover(Band *bands, int count, int largest, bint prefers_largest) noexcept:
+    """With tiles of two sizes: as equal as they can be, or all of the largest but one."""
+    cdef int tiles = (count + largest - 1) // largest, size = (count + tiles - 1) // tiles
+    cdef int covered = (count - tiles * (size - 1)) * size
+    if prefers_largest and tiles > 1:
+        size, covered = largest, count - count % largest
+    bands[0] = Band(0, covered, size)
+    bands[1] = Band(covered, count - covered, min(count - covered, size - 1))
+
+
+cdef int _per_line(int64_t step) noexcept:
+    return max(1, machine.cpu.line_bytes // max(llabs(step), 1))
+
+
+cdef void _plan_panel_prefetch(TileCall *call, int nr) noexcept:
+    """One prefetch per cache line, whether the rows or the sum run along the lines."""
+    cdef int rows_per_line = _per_line(call.rows[call.row_count > 1].a - call.rows[0].a)
+    call.ahead_term_step = _per_line(call.terms[call.sum.whole > 1].a - call.terms[0].a)
+    call.ahead_row_step = max(1, min(rows_per_line, call.mr - 1))
+    call.ahead_terms = round_up(divide_up(call.sum.whole, call.column_count // nr), call.ahead_term_step)
+
+
+cdef bint _has_contiguous_panels(const TileCall *call, int nr, int64_t size) noexcept:
+    cdef int at
+    for at in range(call.sum.whole):
+        if call.terms[at].a != at * size or call.terms[at].b != at * nr * VECTOR_BYTES:
+            return False
+    for at in range(call.column_count):
+        if (
+            call.columns[at].bytes < VECTOR_BYTES
+            or (at % nr and call.columns[at].b != call.columns[at - 1].b + VECTOR_BYTES)
+        ):
+            return False
+    return True
+
+
+cdef int _build_tile_tables(Arena arena, TileCall *call, const Strategy *strategy, const int64_t *box,
+                            const View *views) except -1:
+    cdef Walk walk
+    call.items = build_items(arena, &call.item_count, strategy, box, views)
+    call.terms = <const Term *>build_terms(arena, &call.sum, strategy, box, views)
+    start_walk(&walk, strategy, box, views, M)
+    cdef Row *rows = <Row *>allocate(arena, walk.count * sizeof(Row))
+    fill_offsets(&rows.output, sizeof(Row), &walk, 0)
+    fill_offsets(&rows.a, sizeof(Row), &walk, strategy.a)
+    call.rows, call.row_count = rows, walk.count
+    start_walk(&walk, strategy, box, views, N)
+    cdef Column *columns = <Column *>allocate(arena, walk.count * sizeof(Column))
+    fill_offsets(&columns.output, sizeof(Column), &walk, 0)
+    fill_offsets(&columns.b, sizeof(Column), &walk, 3 - strategy.a)
+    fill_bytes(&columns.bytes, sizeof(Column), &walk)
+    call.columns, call.column_count = columns, walk.count
+    return 0
+
+
+cdef const Call *build_tiles(Arena arena, const Strategy *strategy, const Schedule *schedule,
+                             const int64_t *box,
+                             const View *views) except NULL:
+    """Tiles of two heights and two widths make up to four calls."""
+    cdef const Problem *problem = strategy.problem
+    cdef const Microkernels *tiles = microkernels(strategy)
+    cdef const Call *calls = NULL
+    cdef const Row *rows
+    cdef TileCall *call
+    cdef TileCall whole
+    cdef Band[2] row_bands, column_bands
+    cdef Band down, across
+    whole.a_operand, whole.ahead_terms = strategy.a, 0
+    whole.conjugates_a = problem.operands[strategy.a].conjugated
+    whole.conjugates_b = problem.operands[3 - strategy.a].conjugated
+    _build_tile_tables(arena, &whole, strategy, box, views)
+    cdef double sum_cycles = (whole.sum.whole + whole.sum.tails + 2) * problem.arithmetic.slots / 2
+    _cover(row_bands, whole.row_count, tiles.mr, False)
+    _cover(column_bands, whole.column_count, _widest(strategy, whole.row_count),
+           views[3 - strategy.a].panel_vectors != 0)
+    for down in row_bands[:1 + (row_bands[1].count > 0)]:
+        rows = whole.rows + down.first
+        if schedule.interleaves_rows:
+            rows = <const Row *>interleave(arena, rows, sizeof(Row), down.count, down.size)
+        for across in column_bands[:1 + (column_bands[1].count > 0)]:
+            call = <TileCall *>allocate(arena, sizeof(TileCall))
+            call[0] = whole
+            call.rows, call.row_count, call.mr = rows, down.count, down.size
+            call.columns, call.column_count = whole.columns + across.first, across.count
+            call.head = Call(
+                tiles.kernels[down.size - 1][across.size - 1], calls,
+                8 + <int64_t>(down.size * across.size * sum_cycles),
+                <int64_t>whole.item_count * (down.count // down.size) * (across.count // across.size),
+            )
+            if schedule.prefetches_panels:
+                _plan_panel_prefetch(call, across.size)
+            if strategy.lanes == N_LANES and down.size == tiles.mr and across.size == tiles.nr:
+                if (
+                    not schedule.prefetched
+                    and _has_contiguous_panels(call, tiles.nr, problem.operands[0].size)
+                ):
+                    call.head.kernel = problem.arithmetic.contiguous_tile
+            calls = &call.head
+    return calls

@@ -1,0 +1,179 @@
+# What each kernel takes, and the table through which one instruction set offers them.
+#
+# A kernel works on one cache-sized block. It finds every element through tables of byte offsets, as TBLIS
+# does through scatter vectors. So it serves any rank and any strides, and cannot tell an array from a packed
+# copy of part of one.
+
+from libc.stdint cimport int64_t
+
+from shapetools._kernels.elements cimport TYPE_COUNT, ElementType
+from shapetools._kernels.prefetch cimport Prefetcher
+
+
+# What runs along the lanes of a vector.
+cdef enum Lanes:
+    BATCH_LANES  # axes of the output that every input has, or repeats itself along
+    K_LANES  # summed axes; the lanes are added up at the end
+    N_LANES  # axes of the output that only B has
+    NO_LANES  # nothing: one element at a time
+    LANES_COUNT
+
+
+cdef enum:
+    MAX_MR = 6
+    MAX_NR = 4  # in vectors
+    MAX_UNROLLED_INPUTS = 3
+    MAX_SHORT_SUM = 4
+    LOOP_SUMS = 4  # that the loop kernel keeps going at once
+
+
+cdef struct Call
+# `data` points at the output's block, and then at each input's. The prefetcher may be NULL.
+ctypedef void (*kernel_fn)(const Call *call, char **data, bint accumulate,
+                           Prefetcher *prefetcher) noexcept nogil
+
+
+# The head of any kernel's arguments. A list of calls covers a block.
+cdef struct Call:
+    kernel_fn kernel
+    const Call *next
+    int64_t work  # in cycles, roughly, that it reports to the prefetcher at a time
+    int64_t reports  # how often
+
+
+cdef inline void run_calls(const Call *call, char **data, bint accumulate,
+                           Prefetcher *prefetcher) noexcept nogil:
+    while call:
+        call.kernel(call, data, accumulate, prefetcher)
+        call = call.next
+
+
+# The entries of the tables. `bytes` is how much of the vector at that place is used.
+cdef struct Item:  # along the batch
+    int64_t output
+    int64_t bytes
+    int64_t inputs[0]  # as many as there are
+
+cdef struct Row:  # along M
+    int64_t output
+    int64_t a
+
+cdef struct Column:  # along N
+    int64_t output
+    int64_t b
+    int64_t bytes
+
+cdef struct Term:  # along K. The loop kernel's terms have an offset for each of its inputs instead
+    int64_t a
+    int64_t b
+
+
+cdef inline size_t item_size(int inputs) noexcept nogil:
+    return sizeof(Item) + inputs * sizeof(int64_t)
+
+
+cdef inline Item *item_at(const Item *items, int64_t index, int inputs) noexcept nogil:
+    return <Item *>(<char *>items + index * item_size(inputs))
+
+
+# The length of a table of terms. With K_LANES, it ends with those whose vectors hold only `tail_bytes`.
+cdef struct Sum:
+    int whole
+    int tails
+    int tail_bytes
+
+
+# output[item, row, column] = the sum over the terms of A[item, row, term] * B[item, term, column]
+cdef struct TileCall:
+    Call head
+    int a_operand  # 1 or 2
+    bint conjugates_a
+    bint conjugates_b
+    bint a_is_signed  # these two for dot products of narrow integers
+    bint flips_b  # whether B's sign differs from what the instruction takes
+    const Item *items
+    const Row *rows
+    const Column *columns
+    const Term *terms
+    int item_count
+    int row_count  # a multiple of the kernel's MR
+    int column_count  # and of its NR
+    Sum sum
+    int mr
+    # Before each tile, prefetch its output and a share of the next micro-panel of A:
+    int ahead_terms  # so many terms; 0 for no prefetch
+    int ahead_term_step  # at every so many
+    int ahead_row_step
+
+
+# output[item] = the sum over the terms of the product of every input[item, term]
+cdef struct LoopCall:
+    Call head
+    const Item *items
+    const int64_t *terms
+    int item_count
+    int input_count
+    Sum sum
+    const char *conjugated  # per input
+    const char *repeated  # per input: whether one element fills all lanes
+    bint plain  # no input is conjugated or repeated
+
+
+cdef inline bint is_short_sum(int lanes, int inputs, double terms) noexcept nogil:
+    """Whether the loop kernel runs it as straight-line code. With six vectors an item, that is 15% slower."""
+    if lanes == BATCH_LANES:
+        terms *= inputs
+    return lanes != K_LANES and inputs <= MAX_UNROLLED_INPUTS and terms <= MAX_SHORT_SUM
+
+
+cdef struct Offsets:
+    int64_t source
+    int64_t target
+
+
+# A copy from data[1] to data[0]: at each of `starts`, some runs of bytes, or a matrix of them transposed.
+cdef struct CopyCall:
+    Call head
+    const Offsets *starts
+    int start_count
+    int64_t run_bytes
+    int64_t run_count
+    Offsets step  # from run to run
+    # Of a transposition: where each contiguous row begins.
+    const int64_t *source_rows
+    const int64_t *target_rows
+    int source_row_count
+    int target_row_count
+
+
+ctypedef void (*cast_fn)(const void *source, void *target, int64_t count) noexcept nogil
+# values = alpha * values + beta * others, over `size` bytes. A NULL scale is 1, and NULL others are 0.
+ctypedef void (*axpby_fn)(char *values, const char *alpha, const char *others, const char *beta,
+                          int64_t size) noexcept nogil
+
+
+# The micro-kernels for one choice of lanes, by MR - 1 and NR - 1.
+cdef struct Microkernels:
+    int mr  # of the largest; 0 if there are none
+    int nr
+    int flat_mr  # one no higher may be MAX_NR wide, for enough sums to hide their latency
+    kernel_fn kernels[MAX_MR][MAX_NR]
+
+
+# The kernels for one way to multiply and add.
+cdef struct Arithmetic:
+    ElementType input
+    ElementType accumulator
+    double slots  # of the vector unit that one multiply-add of vectors takes
+    kernel_fn loops[LANES_COUNT][MAX_UNROLLED_INPUTS + 1]  # by input count - 1; the last takes any
+    Microkernels tiles[NO_LANES]
+    kernel_fn contiguous_tile  # the largest with N_LANES, for micro-panels that it reads from end to end
+    axpby_fn axpby
+
+
+cdef struct KernelTable:
+    int vector_bytes
+    Arithmetic plain[TYPE_COUNT]  # for each accumulator, with inputs of the same type
+    kernel_fn copy
+    kernel_fn transpose
+    cast_fn casts[TYPE_COUNT][TYPE_COUNT]

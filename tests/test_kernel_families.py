@@ -1,0 +1,111 @@
+"""Each kernel family and each way to walk the blocks, on real values, with each instruction set."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import shapetools as st
+from shapetools._kernels import machine
+from tests.jobs import assert_within_rounding, compiled, each_way, real_values
+from tests.processes import every_isa, isolated
+from tests.random_einsums import COMPLEXES, REALS, random_array, whole_numbers
+
+CASES = {
+    "direct GEMM": [("ij,jk->ik", (13, 19), (19, 37)), ("ij,j->i", (50, 70), (70,))],
+    "packed GEMM": [("ij,kj->ik", (31, 45), (71, 45)), ("aib,cbjd->daicj", (3, 9, 5), (2, 5, 12, 3))],
+    "dot products": [("ij,kj->ik", (7, 203), (5, 203)), ("iaj,kaj->ki", (6, 3, 21), (9, 3, 21))],
+    "batched GEMM": [("ijn,jkn->ikn", (4, 3, 45), (3, 5, 45)), ("nij,njk->nik", (45, 2, 3), (45, 3, 2))],
+    "strided loop": [("ij,ji->i", (19, 41), (41, 19)), ("ijk->j", (5, 33, 9))],
+    "transposition": [("ijk->kji", (37, 3, 21)), ("ijk->jik", (19, 23, 2))],
+}
+
+
+@every_isa
+@isolated
+def test_every_strategy_of_every_family_is_within_rounding(isa):
+    rng = np.random.default_rng(0)
+    for family, cases in CASES.items():
+        for subscripts, *shapes in cases:
+            for dtype in REALS + COMPLEXES:
+                operands = [real_values(rng, shape, dtype) for shape in shapes]
+                out = np.empty(np.einsum(subscripts, *operands).shape, dtype)
+                for result, _ in each_way(family, subscripts, *operands, out=out):
+                    assert_within_rounding(result, subscripts, *operands)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8])
+@pytest.mark.parametrize("scales", [{}, {"alpha": 2, "beta": 3}])
+def test_a_large_product_takes_the_order_of_blis_and_shares_its_panels(rng, threads, scales):
+    st.set_num_threads(threads)
+    a, b, out = (whole_numbers(rng, shape, "f8") for shape in [(1100, 1301), (1100, 1203), (1301, 1203)])
+    expected = scales.get("alpha", 1) * (a.T @ b) + scales.get("beta", 0) * out
+    for result, way in each_way("packed GEMM", "ki,kj->ij", a, b, out=out, **scales):
+        assert_array_equal(result, expected)
+        if way["k_outermost"] and way["shared"] and way["held"] not in (0, *way["shared"]):
+            return
+    pytest.fail("no strategy had the sum outermost, one input held and the other shared")
+
+
+@every_isa
+@isolated
+def test_software_prefetch(isa):
+    rng = np.random.default_rng(0)
+    prices = machine.configuration["prices"]
+    free = prices | {"events": prices["events"] | {"prefetch": 0}}
+    for subscripts, *shapes in [
+        ("ij,jk->ik", (7, 150), (150, 9001)),
+        ("ij,ij->i", (2001, 333), (2001, 333)),
+        ("nij,nj->in", (90_001, 3, 4), (90_001, 4)),
+    ]:
+        operands = [random_array(rng, shape, "f8", "reversed") for shape in shapes]
+        with machine.assume(prices=free, prefetches_streams=True):
+            result, [way] = compiled(lambda: st.einsum(subscripts, *operands))  # noqa: B023
+        assert way["prefetched"]
+        assert_array_equal(result, np.einsum(subscripts, *operands))
+
+
+@pytest.mark.parametrize("threads", [2, 7, 64])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_split_k(rng, threads, dtype):
+    st.set_num_threads(threads)
+    a, b = real_values(rng, (2, 40_003, 7), dtype)
+    result, [way] = compiled(lambda: st.einsum("ki,kj->ij", a, b))
+    assert way["split_k"] > 1
+    assert_within_rounding(result, "ki,kj->ij", a, b)
+    assert st.einsum("ki,kj->ij", a, b).tobytes() == result.tobytes()
+
+
+def test_a_split_sum_is_joined_in_slices_and_scaled_once(rng):
+    st.set_num_threads(64)
+    a, b, out = (whole_numbers(rng, shape, "f8") for shape in [(30_000, 61), (30_000, 59), (61, 59)])
+    expected = 2 * (a.T @ b) + 3 * out
+    _, [way] = compiled(lambda: st.einsum("ki,kj->ij", a, b, out=out, alpha=2, beta=3))
+    assert way["split_k"] >= 8
+    assert_array_equal(out, expected)
+
+
+def test_rows_are_interleaved_in_a_matrix_beyond_the_cache(rng):
+    a, x = whole_numbers(rng, (20_003, 50), "f8"), whole_numbers(rng, 50, "f8")
+    ways = []
+    for result, way in each_way("strided loop", "ij,j->i", a, x):
+        assert_array_equal(result, a @ x)
+        ways.append(way["interleaves_rows"])
+    assert any(ways)
+
+
+@pytest.mark.parametrize("limit", [0, 20_000, 300_000])
+@pytest.mark.parametrize(
+    ("dtype", "layout"), [("f8", "F"), ("f2", "C"), ("c8", "swapped"), ("i1", "stepped")]
+)
+def test_scratch_stays_under_its_limit(rng, limit, dtype, layout):
+    st.set_num_threads(8)
+    a, b = random_array(rng, (150, 3, 700), dtype, layout), random_array(rng, (700, 3, 130), dtype, layout)
+    result, [way] = compiled(lambda: st.einsum("iak,kaj->ij", a, b, memory_limit=limit + 16_000))
+    assert way["scratch_bytes"] <= max(way["scratch_limit"], 8192) <= limit + 16_000
+    assert_array_equal(result, np.einsum("iak,kaj->ij", a, b))
+
+
+def test_a_small_product_is_one_call_of_a_vector_kernel_found_without_a_search():
+    _, [way] = compiled(lambda: st.einsum("ij,jk->ik", np.ones((8, 7)), np.ones((7, 8))))
+    assert (way["family"], way["is_one_call"], way["scratch_bytes"]) == ("direct GEMM", True, 0)
+    assert way["weighings"] <= 2
