@@ -10,7 +10,7 @@ No task waits for another, so a worker may come late or not at all.
 """
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from shapetools._contraction.nest cimport CASCADE_RUN, SCRATCH_ALIGNMENT, divide_up, round_up
 from shapetools._kernels.calls cimport Call, run_calls
@@ -213,16 +213,22 @@ cdef void _aim_prefetcher(const Run *run, const Workspace *space, int edge, int6
         begin_operand(prefetcher)
 
 
+cdef inline int64_t _runs_held(const Plan *plan, int level, int64_t runs) noexcept nogil:
+    """The cascade counts its runs like digits in base CASCADE_RUN, but the last level never carries."""
+    return runs % CASCADE_RUN if level + 1 < plan.cascade_levels else runs
+
+
 cdef void _carry(const Plan *plan, char *levels, char *sums, int64_t size, int64_t runs) noexcept nogil:
-    """Add the `runs`-th full run of blocks to the cascade, which carries like digits in base CASCADE_RUN."""
-    cdef int level = 0
-    plan.axpby(levels, NULL, sums, NULL, size)
-    while runs % CASCADE_RUN == 0 and level + 1 < plan.cascade_levels:
-        plan.axpby(levels + plan.stages.bytes, NULL, levels, NULL, size)
-        memset(levels, 0, size)
-        levels += plan.stages.bytes
-        runs //= CASCADE_RUN
-        level += 1
+    """Add the `runs`-th full run of blocks to the cascade."""
+    cdef int level
+    for level in range(plan.cascade_levels):
+        if _runs_held(plan, level, runs) == 1:
+            memcpy(levels, sums, size)
+        else:
+            plan.axpby(levels, NULL, sums, NULL, size)
+        if _runs_held(plan, level, runs):
+            return
+        sums, levels, runs = levels, levels + plan.stages.bytes, runs // CASCADE_RUN
 
 
 cdef bint _sum_blocks(const Run *run, const Workspace *space, int worker, int64_t kept, int kept_edge,
@@ -231,12 +237,11 @@ cdef bint _sum_blocks(const Run *run, const Workspace *space, int worker, int64_
     cdef const Plan *plan = run.plan
     cdef char *levels = space.start + plan.spare_offset
     cdef bint accumulate = run.accumulate and not plan.stages_output
-    cdef int64_t done, size = 0
+    cdef int64_t done, size = 0, runs = (count - 1) // CASCADE_RUN
     cdef int edge, level
     if plan.stages_output:
         size = plan.shapes[kept_edge].packings.elements * plan.output_size
         memset(sums, 0, size * plan.shapes[kept_edge].packings.has_gaps)
-        memset(levels, 0, plan.cascade_levels * plan.stages.bytes)
     for done in range(count):
         if run.watch.interrupted and should_stop(run.watch, worker):
             return False
@@ -251,7 +256,9 @@ cdef bint _sum_blocks(const Run *run, const Workspace *space, int worker, int64_
         _compute_block(plan, space, edge, sums, accumulate)
         accumulate = True
     for level in range(plan.cascade_levels):
-        plan.axpby(sums, NULL, levels + level * plan.stages.bytes, NULL, size)
+        if _runs_held(plan, level, runs):
+            plan.axpby(sums, NULL, levels + level * plan.stages.bytes, NULL, size)
+        runs //= CASCADE_RUN
     return True
 
 

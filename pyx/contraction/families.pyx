@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport atexit, llabs
 from libc.string cimport memcpy
 
-from shapetools._contraction.nest cimport MAX_AXES, WRITE, divide_up, round_up
+from shapetools._contraction.nest cimport MAX_AXES, PLUS_TIMES, WRITE, divide_up, round_up
 from shapetools._contraction.packing cimport (
     Copy, add_axes, add_copy_axis, add_digit, build_copy, choose_copy_kernel, count_copy, extend_offsets,
     lay_out_lanes, pad, start_copy, view_in_place, view_packed,

@@ -11,7 +11,9 @@ from shapetools._contraction.driver cimport (
     WORKER_WORDS, Conversion, Loop, Loops, Packing, Plan, Shape, Stage, run_plan,
 )
 from shapetools._contraction.families cimport granule, propose
-from shapetools._contraction.nest cimport MAX_AXES, SCALE, WRITE, Nest, Operand, divide_up, round_up
+from shapetools._contraction.nest cimport (
+    LOG, MAX_AXES, MAX_PLUS, PLUS_TIMES, SCALE, WRITE, Nest, Operand, divide_up, round_up,
+)
 from shapetools._contraction.packing cimport build_packing, extend_offsets, view_in_place, view_packed
 from shapetools._contraction.problem cimport (
     Array, Problem, Reach, first_in_memory, has, largest_with, last_in_memory, lowest, member_count, only,

@@ -14,7 +14,7 @@ ctypedef void (*offer_fn)(Candidates *, Strategy *) noexcept
 
 cdef inline bint has_vectors(const Problem *problem) noexcept:
     return (
-        problem.arithmetic != NULL and problem.arithmetic.tiles[<int>N_LANES].mr > 0
+        problem.arithmetic != NULL and problem.arithmetic.loops[<int>K_LANES][0] != NULL
         and problem.iterations > TRIVIAL_ITERATIONS
     )
 

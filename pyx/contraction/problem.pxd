@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
-from shapetools._contraction.nest cimport MAX_AXES, Update
+from shapetools._contraction.nest cimport MAX_AXES, Semiring, Update
 from shapetools._kernels.calls cimport Arithmetic
 from shapetools._kernels.elements cimport ElementType
 
@@ -37,6 +37,7 @@ cdef struct Problem:
     int operand_count
     Array *operands  # the output, then the inputs
     Update update
+    Semiring semiring
     int threads
     int cores  # of the machine, that this process may use
     double scratch_limit

@@ -67,12 +67,25 @@ cdef bint _is_plain_copy(const Problem *problem) noexcept:
     )
 
 
+cdef void _choose_semiring(Problem *problem, const Nest *nest) noexcept:
+    problem.semiring = nest.semiring
+    if nest.semiring == LOG and nest.update == WRITE and problem.operands[0].rank == problem.rank:
+        problem.semiring = MAX_PLUS  # a sum of one term needs no exponential
+    if problem.semiring == PLUS_TIMES:
+        problem.arithmetic = &machine.kernels.plain[nest.accumulator]
+    elif problem.semiring == LOG:
+        problem.arithmetic = &machine.kernels.log[nest.accumulator]
+    elif problem.semiring == MAX_PLUS:
+        problem.arithmetic = &machine.kernels.max_plus[nest.accumulator]
+    else:
+        problem.arithmetic = &machine.kernels.min_plus[nest.accumulator]
+
+
 cdef void simplify(Problem *problem, const Nest *nest, Array *arrays) noexcept:
     """`arrays` is room for the operands."""
     cdef const Operand *given
     cdef Array *array
     cdef int index, axis
-    problem.arithmetic = &machine.kernels.plain[nest.accumulator]
     problem.operand_count, problem.operands, problem.rank = nest.operand_count, arrays, nest.rank
     problem.update, problem.scratch_limit = nest.update, nest.scratch_limit
     problem.cores = usable_core_count()
@@ -91,6 +104,7 @@ cdef void simplify(Problem *problem, const Nest *nest, Array *arrays) noexcept:
         _sort_axes(problem, array)
         _see_as(array, nest.accumulator)
     arrays[0].converts |= nest.update == SCALE
+    _choose_semiring(problem, nest)
     if _is_plain_copy(problem):
         problem.arithmetic = NULL
         _see_as(&arrays[0], arrays[0].stored)

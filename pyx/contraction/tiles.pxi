@@ -12,7 +12,7 @@ cdef inline const Microkernels *microkernels(const Strategy *strategy) noexcept:
 cdef bint start_product(Strategy *strategy, const Strategy *blank, Lanes lanes, int a) noexcept:
     """Give the axes their roles, with input `a` as A. Returns whether the problem is a product."""
     cdef const Problem *problem = blank.problem
-    if problem.operand_count != 3 or not has_vectors(problem):
+    if problem.operand_count != 3 or not has_vectors(problem) or not problem.arithmetic.tiles[<int>lanes].mr:
         return False
     cdef uint64_t kept = problem.operands[0].axes, n = kept & ~problem.operands[a].axes
     cdef uint64_t m = kept & ~problem.operands[3 - a].axes & ~n

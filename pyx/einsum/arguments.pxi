@@ -9,6 +9,7 @@ from shapetools._einsum import orders
 cdef dict ORDERS = {
     "K": cnp.NPY_KEEPORDER, "C": cnp.NPY_CORDER, "F": cnp.NPY_FORTRANORDER, "A": cnp.NPY_ANYORDER,
 }
+cdef dict SEMIRINGS = {"max-plus": MAX_PLUS, "min-plus": MIN_PLUS, "log": LOG}
 cdef object NUMPY_DISPATCH = np.ndarray.__array_function__
 cdef object asarray = np.asarray
 
@@ -75,6 +76,14 @@ cdef int _read_options(Options *options, dtype, order, casting) except -1:
     if casting not in CASTINGS:
         raise ValueError(f"casting must be one of {CASTINGS}, not {casting!r}")
     options.casting = CASTINGS.index(casting)
+    return 0
+
+
+cdef int _read_semiring(Options *options, semiring) except -1:
+    if semiring is not None:
+        if not isinstance(semiring, str) or semiring not in SEMIRINGS:
+            raise ValueError(f"semiring must be None or one of {tuple(SEMIRINGS)}, not {semiring!r}")
+        options.semiring = SEMIRINGS[semiring]
     return 0
 
 

@@ -8,7 +8,7 @@ cdef object KEEP = "K", SAFE = "safe", ONE = 1, ZERO = 0, NO_POSITIONS = ()
 
 
 def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casting="safe", optimize=True,
-           alpha=1, beta=0, memory_limit=None, progress=None, conj=()):
+           alpha=1, beta=0, memory_limit=None, progress=None, semiring=None, conj=()):
     """Evaluate an Einstein summation, as `numpy.einsum` does, in an optimised order.
 
     Parameters
@@ -30,6 +30,8 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
         A hard bound on the working memory, in bytes. ``math.inf`` lifts the default one.
     progress : callable, optional
         Called with ``(done, total)`` a few times a second, and last with ``done == total``.
+    semiring : {"max-plus", "min-plus", "log"}, optional
+        Add the operands in place of multiplying them, and reduce with `maximum`, `minimum` or `logaddexp`.
     conj : sequence of int
         The positions of the operands to conjugate.
 
@@ -56,7 +58,7 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
         return _einsum_elsewhere(
             (subscripts, *operands), out, alpha, beta,
             {"dtype": dtype, "order": order, "casting": casting, "optimize": optimize},
-            {"memory_limit": memory_limit, "progress": progress,
+            {"memory_limit": memory_limit, "progress": progress, "semiring": semiring,
              "conj": None if conj is NO_POSITIONS else conj},
         )
     _start_request(&request, tokens, names, items_of(arrays), len(arrays))
@@ -68,6 +70,8 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
         _read_limits(&request.options, memory_limit, 1)
     if progress is not None:
         _read_progress(&request, progress)
+    if semiring is not None:
+        _read_semiring(&request.options, semiring)
     if conj is not NO_POSITIONS:
         conj = _read_positions(conj, len(arrays), "conj")
         request.conjugated = <PyObject *>conj
@@ -76,6 +80,8 @@ def einsum(subscripts=None, /, *operands, out=None, dtype=None, order="K", casti
     if alpha is ONE and beta is ZERO:
         return _run_forward(_find_compiled(&request), &request, None, None)
     request.options.flags |= _scaling(alpha, beta, out)
+    if semiring is not None and request.options.flags & SCALING:
+        raise ValueError(f"alpha and beta scale ordinary sums, so they cannot go with semiring={semiring!r}")
     return _run_forward(_find_compiled(&request), &request, alpha, beta)
 
 
@@ -91,6 +97,8 @@ cdef object _einsum_elsewhere(tuple arguments, out, alpha, beta, dict numpys, di
     """For masked arrays, and those of other libraries. Of our own options, None means the default."""
     ours = {name: value for name, value in ours.items() if value is not None}
     foreign = _foreign_types((*arguments, out))
+    if not foreign and "semiring" in ours:
+        raise TypeError("a semiring takes no masked arrays; fill them with -inf, or with inf for 'min-plus'")
     if not foreign:
         return masked_einsum(einsum, arguments, out, alpha, beta, **numpys, **ours)
     if ours:

@@ -291,12 +291,12 @@ cdef object _vectorcall(Plan plan, PyObject **arguments, size_t flagged_count, P
 
 
 def einsum_plan(subscripts, /, *arrays_or_shapes, dtype=None, order="K", casting="safe", optimize=True,
-                memory_limit=None, effort=1, constants=(), conj=()):
+                memory_limit=None, effort=1, constants=(), semiring=None, conj=()):
     """Plan an einsum for operands of these shapes.
 
     Parameters
     ----------
-    subscripts, dtype, order, casting, optimize, memory_limit, conj
+    subscripts, dtype, order, casting, optimize, memory_limit, semiring, conj
         As for `einsum`.
     *arrays_or_shapes
         A tuple, list or `Shape` is a shape. An array's data is not read, unless it is a constant.
@@ -331,13 +331,14 @@ def einsum_plan(subscripts, /, *arrays_or_shapes, dtype=None, order="K", casting
     _start_request(&request, plan.subscripts, plan.names, items_of(plan.models), len(operands))
     _read_options(&request.options, dtype, order, casting)
     _read_limits(&request.options, memory_limit, effort)
+    _read_semiring(&request.options, semiring)
     plan.order, plan.options = _read_optimize(&request, optimize), request.options
     plan.keywords = {
         "dtype": None if dtype is None else _plain_dtype(np.dtype(dtype)), "order": order, "casting": casting,
         "optimize": orders.plain_optimize(plan.order, request.options.size_limit),
         "memory_limit": None if memory_limit is None else request.options.memory_limit,
         "effort": request.options.effort, "constants": sorted(constants),
-        "conj": sorted(plan.conjugated or ()),
+        "conj": sorted(plan.conjugated or ()), "semiring": None if semiring is None else str(semiring),
     }
     plan.prepare()
     return plan

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int16_t, int32_t
 
-from shapetools._contraction.nest cimport PLUS_TIMES
+from shapetools._contraction.nest cimport LOG, MAX_PLUS, MIN_PLUS, PLUS_TIMES
 from shapetools._planner.planning cimport CHECKED, FORWARD
 from shapetools._runtime.pool cimport thread_count
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Arithmetic(NamedTuple):
     accumulator: str
     vector: str  # the type of its sums, in vectors.pxi
-    product: str  # a `Product`
+    product: str  # a `Product`, or LOG, which has kernels of its own
     slots: float  # of the vector unit that one multiply-add of vectors takes
 
     @property
@@ -17,16 +17,32 @@ class Arithmetic(NamedTuple):
     def has_vectors(self) -> bool:
         return not self.vector.startswith("long_")
 
+    @property
+    def is_tropical(self) -> bool:
+        return self.product in ("MAX_PLUS", "MIN_PLUS")
+
+    @property
+    def table(self) -> str:
+        """Its field in `KernelTable`."""
+        return self.product.lower() if self.is_tropical or self.product == "LOG" else "plain"
+
+    def unrolled_inputs(self) -> list[int]:
+        """The counts of inputs that have a loop kernel of their own."""
+        return [1, 2, 3] if self.table == "plain" else [1, 2] if self.has_vectors else []
+
     def loop_lanes(self) -> list[str]:
         return ["NO_LANES", "K_LANES", "BATCH_LANES"] if self.has_vectors else ["NO_LANES"]
 
     def tile_lanes(self) -> list[str]:
-        return ["N_LANES", "K_LANES", "BATCH_LANES"] if self.has_vectors else []
+        if not self.has_vectors or self.product == "LOG":
+            return []
+        return ["N_LANES"] if self.is_tropical else ["N_LANES", "K_LANES", "BATCH_LANES"]
 
     def largest_tile(self, lanes: str, registers: int) -> tuple[int, int, int]:
         """MR, NR and the highest MR of a flat tile, such that the sums and the loads fit the registers."""
         parts = 2 if self.product == "COMPLEX" else 1
-        if self.vector not in ("floats", "doubles"):  # larger ones would gain little for their compile time
+        # Larger ones would gain little for their compile time.
+        if self.vector not in ("floats", "doubles") or self.is_tropical:
             return (4, 2, 1) if lanes == "N_LANES" else (2, 2, 0)
         if lanes == "N_LANES":
             return 6 // parts, registers // 8, 2 // parts
@@ -48,4 +64,13 @@ ARITHMETICS = [
     Arithmetic("COMPLEX128", "doubles", "COMPLEX", 2),
     Arithmetic("LONG_DOUBLE", "long_double", "REAL", 8),
     Arithmetic("COMPLEX_LONG_DOUBLE", "long_complex", "COMPLEX", 40),
+    Arithmetic("FLOAT32", "floats", "MAX_PLUS", 1.5),
+    Arithmetic("FLOAT64", "doubles", "MAX_PLUS", 1.5),
+    Arithmetic("LONG_DOUBLE", "long_double", "MAX_PLUS", 8),
+    Arithmetic("FLOAT32", "floats", "MIN_PLUS", 1.5),
+    Arithmetic("FLOAT64", "doubles", "MIN_PLUS", 1.5),
+    Arithmetic("LONG_DOUBLE", "long_double", "MIN_PLUS", 8),
+    Arithmetic("FLOAT32", "floats", "LOG", 10),
+    Arithmetic("FLOAT64", "doubles", "LOG", 14),
+    Arithmetic("LONG_DOUBLE", "long_double", "LOG", 150),
 ]

@@ -174,6 +174,9 @@ cdef struct Arithmetic:
 cdef struct KernelTable:
     int vector_bytes
     Arithmetic plain[TYPE_COUNT]  # for each accumulator, with inputs of the same type
+    Arithmetic max_plus[TYPE_COUNT]  # these three for real floats only. Their `axpby` takes no scales
+    Arithmetic min_plus[TYPE_COUNT]
+    Arithmetic log[TYPE_COUNT]
     kernel_fn copy
     kernel_fn transpose
     cast_fn casts[TYPE_COUNT][TYPE_COUNT]

@@ -1,6 +1,7 @@
 """Every kernel. The build compiles this module once per instruction set, as `kernels_<name>`."""
 
 from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT1_2, expl, logl
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -11,6 +12,7 @@ from shapetools._kernels.calls cimport (
     TileCall, is_short_sum, item_at, kernel_fn,
 )
 from shapetools._kernels.prefetch cimport Prefetcher, prefetch, release_lines
+from shapetools._runtime.platform cimport FE_INVALID, feclearexcept, fetestexcept
 
 
 cdef void _catch_up(Prefetcher *prefetcher) noexcept nogil:
@@ -47,6 +49,8 @@ include "vectors.pxi"
 include "microkernel.pxi"
 include "loop.pxi"
 include "axpby.pxi"
+include "exponentials.pxi"
+include "log_sums.pxi"
 include "copy.pxi"
 include "casts.pxi"
 include "kernel_instances.pxi"

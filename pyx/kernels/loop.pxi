@@ -29,15 +29,23 @@ cdef inline const char *_address(const char *start, int64_t item, int64_t term) 
     return <const char *>(<size_t>start + <size_t>item + <size_t>term)
 
 
-cdef inline void _add_term(vector *total, Loop loop, const LoopCall *call, char **inputs, const Item *item,
+cdef inline void find_term(vector *product, Loop loop, const LoopCall *call, char **inputs, const Item *item,
                            const int64_t *term, bint partial) noexcept nogil:
-    cdef vector product, factor
+    cdef vector factor
     cdef int at, count = call.sum.tail_bytes if loop.lanes == K_LANES else item.bytes
-    _fetch(&product, loop, call, 0, _address(inputs[0], item.inputs[0], term[0]), partial, count)
+    _fetch(product, loop, call, 0, _address(inputs[0], item.inputs[0], term[0]), partial, count)
     for at in range(1, loop.inputs):
         _fetch(&factor, loop, call, at, _address(inputs[at], item.inputs[at], term[at]), partial, count)
-        multiply(&product, factor, loop.product == COMPLEX)
-    add(total, product)
+        multiply(product, factor, loop.product)
+    if loop.lanes == K_LANES and partial:
+        clear_past(product, count, loop.product)
+
+
+cdef inline void _add_term(vector *total, Loop loop, const LoopCall *call, char **inputs, const Item *item,
+                           const int64_t *term, bint partial) noexcept nogil:
+    cdef vector product
+    find_term(&product, loop, call, inputs, item, term, partial)
+    add(total, product, loop.product)
 
 
 cdef inline void _add_four_terms(vector *sums, Loop loop, const LoopCall *call, char **inputs,
@@ -80,10 +88,10 @@ cdef inline void _run_items(vector *sums, int count, Loop loop, const LoopCall *
                             char **inputs, const Item *items, bint accumulate, Pauses pauses) noexcept nogil:
     cdef char *targets[LOOP_SUMS]
     cdef const int64_t *tails = call.terms + call.sum.whole * loop.inputs
-    cdef bint partial = False, complex_ = loop.product == COMPLEX
+    cdef bint partial = False
     cdef int at
     for at in range(LOOP_SUMS):
-        clear(&sums[at])
+        clear(&sums[at], loop.product)
     for at in range(count if loop.lanes == BATCH_LANES else 0):
         partial |= item_at(items, at, loop.inputs).bytes < VECTOR_BYTES
     pauses.work = count * call.head.work
@@ -97,17 +105,18 @@ cdef inline void _run_items(vector *sums, int count, Loop loop, const LoopCall *
     else:
         _add_terms(sums, count, loop, call, inputs, items, call.terms, call.sum.whole, False, pauses)
     if count == 1 and call.sum.whole + call.sum.tails >= LOOP_SUMS:
-        add(&sums[0], sums[1])
-        add(&sums[2], sums[3])
-        add(&sums[0], sums[2])
+        add(&sums[0], sums[1], loop.product)
+        add(&sums[2], sums[3], loop.product)
+        add(&sums[0], sums[2], loop.product)
     for at in range(count):
         targets[at] = output + item_at(items, at, loop.inputs).output
         if loop.lanes == BATCH_LANES:
-            write_vector(targets[at], sums[at], partial, item_at(items, at, loop.inputs).bytes, accumulate)
+            write_vector(targets[at], sums[at], loop.product, partial, item_at(items, at, loop.inputs).bytes,
+                         accumulate)
         elif loop.lanes == NO_LANES:
-            write_element(targets[at], sums[at], complex_, accumulate)
+            write_element(targets[at], sums[at], loop.product, accumulate)
     if loop.lanes == K_LANES:
-        write_totals(targets, sums, count, complex_, accumulate)
+        write_totals(targets, sums, count, loop.product, accumulate)
     report_work(pauses.prefetcher, pauses.work)
 
 
@@ -131,13 +140,13 @@ cdef inline void _run_short_sum(vector *total, int terms, Loop loop, const LoopC
     cdef int at
     for at in range(loop.inputs):
         no_offsets[at] = 0
-    clear(total)
+    clear(total, loop.product)
     for at in range(terms):
         _add_term(total, loop, call, starts + at * loop.inputs, item, no_offsets, partial)
     if loop.lanes == NO_LANES:
-        write_element(output + item.output, total[0], loop.product == COMPLEX, accumulate)
+        write_element(output + item.output, total[0], loop.product, accumulate)
     else:
-        write_vector(output + item.output, total[0], partial, item.bytes, accumulate)
+        write_vector(output + item.output, total[0], loop.product, partial, item.bytes, accumulate)
 
 
 cdef inline void _run_short_sums(vector *sums, int terms, Loop loop, const LoopCall *call, char *output,

@@ -12,6 +12,7 @@ cdef struct Tile:
     int mr
     int nr
     bint contiguous  # the micro-panels are read from end to end, so the table of terms is not
+    bint keeps_nan  # in a tropical sum, at twice the cost
 
 
 # Where a tile's inputs begin.
@@ -28,7 +29,7 @@ cdef inline int _parts(Tile tile) noexcept nogil:
 cdef inline void _multiply_row(vectored *sums, Tile tile, int row, const Panels *panels, int64_t offset,
                                const vectored *b, bint partial) noexcept nogil:
     cdef const char *at
-    cdef vectored a
+    cdef vectored a, term
     cdef int column, part = row % _parts(tile)
     if row >= tile.mr * _parts(tile):
         return
@@ -40,7 +41,12 @@ cdef inline void _multiply_row(vectored *sums, Tile tile, int row, const Panels 
         if tile.product == COMPLEX:
             spread_part(&a, a, part)
     for column in range(tile.nr):
-        multiply_add(&sums[row * tile.nr + column], a, b[column])
+        if tile.keeps_nan:
+            term = a
+            multiply(&term, b[column], tile.product)
+            add(&sums[row * tile.nr + column], term, tile.product)
+        else:
+            multiply_add(&sums[row * tile.nr + column], a, b[column], tile.product)
 
 
 cdef inline void _multiply_term(vectored *sums, Tile tile, const Panels *panels, Term term,
@@ -93,8 +99,8 @@ cdef inline void _join_parts(vectored *sums, Tile tile, const vectored *patterns
             real = sums[2 * row * tile.nr + column]
             imaginary = sums[(2 * row + 1) * tile.nr + column]
             swap_parts(&imaginary)
-            multiply(&real, patterns[0], False)
-            multiply_add(&real, imaginary, patterns[1])
+            multiply(&real, patterns[0], REAL)
+            multiply_add(&real, imaginary, patterns[1], REAL)
             sums[row * tile.nr + column] = real
 
 
@@ -107,10 +113,11 @@ cdef inline void _write_row(vectored *sums, Tile tile, int row, char **starts, c
     for column in range(tile.nr):
         targets[column] = starts[column] + rows[row].output
     if tile.lanes == K_LANES:
-        write_totals(targets, &sums[row * tile.nr], tile.nr, tile.product == COMPLEX, accumulate)
+        write_totals(targets, &sums[row * tile.nr], tile.nr, tile.product, accumulate)
         return
     for column in range(tile.nr):
-        write_vector(targets[column], sums[row * tile.nr + column], partial, bytes[column], accumulate)
+        write_vector(targets[column], sums[row * tile.nr + column], tile.product, partial, bytes[column],
+                     accumulate)
 
 
 cdef inline void _write_tile(vectored *sums, Tile tile, char **starts, const Row *rows, const int *bytes,
@@ -149,7 +156,7 @@ cdef inline void _microkernel(vectored *sums, Tile tile, const TileCall *call, c
     cdef int row, column
     for row in range(tile.mr * _parts(tile)):
         for column in range(tile.nr):
-            clear(&sums[row * tile.nr + column])
+            clear(&sums[row * tile.nr + column], tile.product)
     for column in range(0 if tile.contiguous else tile.nr):
         partial |= panels.bytes[column] < VECTOR_BYTES
     if tile.contiguous:
@@ -239,3 +246,20 @@ cdef inline void run_tiles(vectored *sums, Tile tile, const TileCall *original, 
                 columns += tile.nr
             rows += tile.mr
         item = item_at(item, 1, 2)
+
+
+cdef bint _take_invalid_flag() noexcept nogil:
+    cdef bint raised = fetestexcept(FE_INVALID)
+    if raised:
+        feclearexcept(FE_INVALID)
+    return raised
+
+
+cdef void restore_nans(kernel_fn careful, const Call *original, char **data) noexcept nogil:
+    """After tropical tiles that may have left a NaN out. It does no harm to add the other terms twice."""
+    cdef TileCall call
+    if _take_invalid_flag():
+        call = (<const TileCall *>original)[0]
+        call.ahead_terms = 0
+        careful(&call.head, data, True, NULL)
+        _take_invalid_flag()

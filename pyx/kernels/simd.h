@@ -38,8 +38,10 @@
 /* Decided before inlining, so that the kernel which is not chosen takes no time to compile. */
 #define st_by_registers(if_16, if_32) (ST_REGISTERS == 16 ? if_16 : if_32)
 
-#ifdef __AVX2__
+#ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define ST_VECTOR __attribute__((vector_size(ST_VECTOR_BYTES)))
@@ -173,6 +175,46 @@ ST_INLINE st_bits st_swap_pairs(st_bits v, int size) {
     return ST_SHUFFLE(64, v, v, ST_EACH_64(ST_OTHER, 1));
 }
 
+/* Masks, whose lanes are all ones or all zeros. */
+#define ST_COMPARE(a, op, b, size) (size == 4 ? (st_bits)(a op b) : (st_bits)((st_f64)a op(st_f64) b))
+#define ST_OFFSET(n, i) (n * i)
+ST_INLINE st_bits st_less(st_bits a, st_bits b, int size) { return ST_COMPARE(a, <, b, size); }
+ST_INLINE st_bits st_past(int bytes) { return (st_bits)((st_u32){ST_EACH_32(ST_OFFSET, 4)} >= (uint32_t)bytes); }
+ST_INLINE st_bits st_select(st_bits mask, st_bits a, st_bits b) {
+    return (st_bits)(((st_u32)mask & (st_u32)a) | (~(st_u32)mask & (st_u32)b));
+}
+
+/* The greater of two floats in each lane, or the lesser; b if either is NaN. x86 then raises FE_INVALID. */
+#ifdef __SSE2__
+#define ST_PICK_SIGNALS 1
+#if ST_VECTOR_BYTES == 64
+#define ST_X86(name) _mm512_##name
+#elif ST_VECTOR_BYTES == 32
+#define ST_X86(name) _mm256_##name
+#else
+#define ST_X86(name) _mm_##name
+#endif
+ST_INLINE st_bits st_pick(st_bits a, st_bits b, int size, int lesser) {
+    if (size == 4) return lesser ? ST_X86(min_ps)(a, b) : ST_X86(max_ps)(a, b);
+    return (st_bits)(lesser ? ST_X86(min_pd)((st_f64)a, (st_f64)b) : ST_X86(max_pd)((st_f64)a, (st_f64)b));
+}
+#else
+#define ST_PICK_SIGNALS 0
+ST_INLINE st_bits st_pick(st_bits a, st_bits b, int size, int lesser) {
+    return st_select(lesser ? st_less(a, b, size) : st_less(b, a, size), a, b);
+}
+#endif
+
+/* The same, but NaN if either is. */
+ST_INLINE st_bits st_extreme(st_bits a, st_bits b, int size, int lesser) {
+#ifdef __aarch64__
+    if (size == 4) return lesser ? vminq_f32(a, b) : vmaxq_f32(a, b);
+    return (st_bits)(lesser ? vminq_f64((st_f64)a, (st_f64)b) : vmaxq_f64((st_f64)a, (st_f64)b));
+#else
+    return (st_bits)((st_u32)st_pick(a, b, size, lesser) | (st_u32)ST_COMPARE(a, !=, a, size));
+#endif
+}
+
 /* Hardware conversion between a vector of float32 and half a vector of float16 in memory. */
 #if ST_VECTOR_BYTES == 64
 #define ST_CONVERTS_HALVES 1
@@ -183,7 +225,6 @@ ST_INLINE st_bits st_swap_pairs(st_bits v, int size) {
 #define st_load_halves(at) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(at)))
 #define st_store_halves(at, v) _mm_storeu_si128((__m128i *)(at), _mm256_cvtps_ph(v, 0))
 #elif defined(__aarch64__)
-#include <arm_neon.h>
 #define ST_CONVERTS_HALVES 1
 #define st_load_halves(at) ((st_bits)vcvt_f32_f16((float16x4_t)vld1_u8((const uint8_t *)(at))))
 #define st_store_halves(at, v) vst1_u8((uint8_t *)(at), (uint8x8_t)vcvt_f16_f32((float32x4_t)(v)))

@@ -41,7 +41,7 @@ cdef extern from "<pthread.h>" nogil:
 cdef extern from "<fenv.h>" nogil:
     ctypedef struct fenv_t:
         pass
-    const int FE_INEXACT, FE_OVERFLOW
+    const int FE_INEXACT, FE_INVALID, FE_OVERFLOW
     const int OUT_OF_RANGE "(FE_OVERFLOW | FE_UNDERFLOW)"
     int fegetenv(fenv_t *)
     int fesetenv(const fenv_t *)

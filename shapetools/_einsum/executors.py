@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 MAX_TASKS = 1024  # enough for some hundreds of workers; a task runs any further slices itself
 LARGEST_CONSTANT = 64 << 20  # bytes; a worker copies these, to contract them once
 IDLE_SECONDS = 10  # after which a worker forgets a job, since it is never told that one has ended
+# Each semiring's sum, and its zero.
+SUMS: dict[str | None, tuple[np.ufunc, float]] = {
+    None: (np.add, 0),
+    "max-plus": (np.maximum, -np.inf),
+    "min-plus": (np.minimum, np.inf),
+    "log": (np.logaddexp, -np.inf),
+}
 
 
 class Job(NamedTuple):
@@ -162,9 +169,9 @@ def contract(
     """The result, in the accumulator's dtype. `keywords` are those that the plan was made with."""
     dtype = explanation["dtype"]
     operands = [array if np.can_cast(array.dtype, dtype) else array.astype(dtype) for array in operands]
-    kept = {name: keywords[name] for name in ("memory_limit", "conj")}
+    kept = {name: keywords[name] for name in ("memory_limit", "semiring", "conj")}
     job, outer = _make_job(make_plan, explanation, operands, kept | {"dtype": accumulator})
-    total = Total(explanation["extents"], explanation["output"])
+    total = Total(explanation["extents"], explanation["output"], *SUMS[keywords["semiring"]])
     tasks = list(each_slice(explanation["extents"], outer))
     name, reporter = os.urandom(16), Reporter(progress, len(tasks))
     running: dict[Future[Any], int] = {}

@@ -15,6 +15,7 @@ class _Tree(Protocol):
 _Order: TypeAlias = Literal["K", "A", "C", "F", "k", "a", "c", "f"] | None
 _Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _Optimize: TypeAlias = bool | str | Sequence[Any] | Callable[..., Any] | _Tree | None
+_Semiring: TypeAlias = Literal["max-plus", "min-plus", "log"] | None
 _Axes: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 _Buffers: TypeAlias = Sequence[NDArray[Any] | None]
 # An entry is None only where `needs` says so, which a type cannot express.
@@ -36,6 +37,7 @@ def einsum(
     beta: complex = 0,
     memory_limit: float | None = None,
     progress: Progress | None = None,
+    semiring: _Semiring = None,
     conj: _Axes = (),
 ) -> NDArray[Any]: ...
 @overload
@@ -52,6 +54,7 @@ def einsum(
     beta: complex = 0,
     memory_limit: float | None = None,
     progress: Progress | None = None,
+    semiring: _Semiring = None,
     conj: _Axes = (),
 ) -> _Out: ...
 def einsum_scaled(
@@ -135,6 +138,7 @@ def einsum_plan(
     memory_limit: float | None = None,
     effort: float = 1,
     constants: _Axes = (),
+    semiring: _Semiring = None,
     conj: _Axes = (),
 ) -> Plan: ...
 def explain_einsum(

@@ -41,7 +41,7 @@ cdef void _propose_blas(Candidates *candidates, const Strategy *blank) noexcept:
     cdef int at
     if (
         problem.rank != 3 or problem.operand_count != 3 or problem.update != WRITE
-        or problem.scratch_limit < BLAS_BYTES
+        or problem.scratch_limit < BLAS_BYTES or problem.semiring != PLUS_TIMES
     ):
         return
     for at in range(3):
