@@ -18,6 +18,8 @@ RULES = {
     "concat": lambda b: st.concat_shape([(b, 3), (b, 3)]),
     "conv": lambda b: st.conv_shape((8, 3, b, b), (16, 3, 3, 3), stride=2, padding=1),
     "pool": lambda b: st.pool_shape((8, 3, b, b), 3, stride=2, ceil_mode=True),
+    "index": lambda b: st.index_shape((b, 3, b), (slice(1, None), None, 0, slice(512))),
+    "eval_shape": lambda b: st.eval_shape(lambda x, w: (x @ w + 1).sum(-1), (b, 3, 4), (4, 5)),
     "elementwise": lambda b: st.elementwise_shape(st.NamedShape(C=3), st.NamedShape(N=b, C=1)),
     "match": lambda b: st.match_shapes(("b n d", (b, 5, 4)), ("d 2*k", (4, 6))),
 }

@@ -97,7 +97,92 @@ def pool_case(rng):
     )
 
 
+def conv_transpose_case(rng):
+    torch = pytest.importorskip("torch")
+    count, groups = rng.randint(1, 2), rng.randint(1, 2)
+    options = {**window_options(rng, count), "groups": groups}
+    options["output_padding"] = random_shape(rng, count, (0, 0, 1))
+    shape = (2,) * rng.randint(0, 1) + (
+        rng.choice([2, 2, 2, 3]) * groups,
+        *random_shape(rng, count, range(1, 6)),
+    )
+    weight = (2 * groups, 3, *random_shape(rng, count, range(1, 4)))
+    convolve = getattr(torch.nn.functional, f"conv_transpose{count}d")
+    return (
+        partial(st.conv_transpose_shape, **options),
+        lambda *arrays: convolve(*map(torch.from_numpy, arrays), **options),
+        [shape, weight],
+    )
+
+
+def like_numpy(rule, function, shapes, *arguments):
+    return lambda *all: rule(*all, *arguments), lambda *all: function(*all, *arguments), shapes
+
+
+def random_axes(rng):
+    return rng.choice([rng.randint(-2, 2), tuple(rng.sample(range(-2, 3), rng.randint(0, 3)))])
+
+
+def transpose_case(rng):
+    order = rng.choice([None, random_axes(rng), tuple(rng.sample([0, 1, -1], 3))])
+    return like_numpy(st.transpose_shape, np.transpose, [random_shape(rng)], order)
+
+
+def squeeze_case(rng):
+    shape = random_shape(rng, rng.randint(1, 4), (1, 1, 1, 2))
+    return like_numpy(st.squeeze_shape, np.squeeze, [shape], random_axes(rng))
+
+
+def expand_dims_case(rng):
+    return like_numpy(st.expand_dims_shape, np.expand_dims, [random_shape(rng)], random_axes(rng))
+
+
+def stack_case(rng):
+    axis, rank = rng.randint(-2, 2), rng.randint(0, 2)
+    shapes = [random_shape(rng, rank + (rng.random() < 0.1)) for _ in range(rng.randint(1, 3))]
+    return lambda *all: st.stack_shape(all, axis), lambda *all: np.stack(all, axis), shapes
+
+
+def split_case(rng):
+    where = rng.choice([rng.randint(1, 3), rng.choices(range(-4, 8), k=2)])
+    axis, part = rng.randint(-1, 1), rng.randint(-1, 0) if isinstance(where, int) else rng.randint(0, 2)
+    shape = random_shape(rng, rng.randint(1, 2), range(7))
+    return lambda x: st.split_shapes(x, where, axis)[part], lambda x: np.split(x, where, axis)[part], [shape]
+
+
+def pad_case(rng):
+    layout = rng.choice([(), (1,), (2,), (3,), (1, 2), (2, 1), (2, 2), (3, 2)])
+    widths = np.resize(rng.choices([-1, *range(9)], k=6), layout)
+    shape = random_shape(rng, rng.randint(1, 3))
+    return like_numpy(st.pad_shape, np.pad, [shape], rng.choice([widths, widths.tolist()]))
+
+
+def tile_case(rng):
+    return like_numpy(
+        st.tile_shape,
+        np.tile,
+        [random_shape(rng, extents=(1, 2, 3))],
+        random_shape(rng, extents=(-2, 1, 2, 2, 3, 3)),
+    )
+
+
+def tensordot_case(rng):
+    axes = rng.choice(
+        [rng.randint(0, 2), [rng.sample(range(3), rng.randint(1, 2)) for _ in range(2)], (-1, 0)]
+    )
+    return like_numpy(st.tensordot_shape, np.tensordot, [random_shape(rng) for _ in range(2)], axes)
+
+
 CASES = [
+    conv_transpose_case,
+    transpose_case,
+    squeeze_case,
+    expand_dims_case,
+    stack_case,
+    split_case,
+    pad_case,
+    tile_case,
+    tensordot_case,
     broadcast_case,
     matmul_case,
     einsum_case,
@@ -112,7 +197,7 @@ CASES = [
 def reference_shape(reference, shapes):
     try:
         return tuple(np.shape(reference(*map(np.zeros, shapes))))
-    except (ValueError, RuntimeError):
+    except (ValueError, RuntimeError, IndexError):
         return None
 
 
@@ -230,9 +315,20 @@ def test_what_is_not_a_shape(shape):
         (lambda: st.broadcast_shapes((st.Dim("a", 3) - 4,)), "negative"),
         (lambda: st.broadcast_shapes(itertools.repeat(1)), "limit"),
         (lambda: st.reduce_shape((), 0), "no axis 0"),
+        (
+            lambda: st.reduce_shape(st.NamedShape([st.Dim("i")]), st.Dim("i")),
+            "another axis with the same name",
+        ),
+        (lambda: st.einsum_shape("row col -> row", (2, 3)), r"6 labels.*shapetools\.contract"),
         (lambda: st.reshape_shape((None, 4), (3, 5)), "elements"),
         (lambda: st.reshape_shape((n, 4), (m, 4)), "elements"),
         (lambda: st.reshape_shape((n, 4), (n, 2)), "elements"),
+        (
+            lambda: st.reshape_shape((n, 384), (n, -1, 50)),
+            r"384\*n elements leave a remainder when divided by 50\*n, the product of the other extents",
+        ),
+        (lambda: st.squeeze_shape((1, n)), "axis 1 of operand 0, of extent n, may or may not be 1"),
+        (lambda: st.split_shapes((2 * n + 1,), 2), "not 2 equal parts"),
         (lambda: st.reshape_shape((2, 3), (-2,)), "mxnet=True"),
         (lambda: st.reshape_shape((2,), (0, 0), mxnet=True), "run out"),
         (lambda: st.reshape_shape((2,), (-4, 2), mxnet=True), "two extents"),
@@ -275,6 +371,14 @@ def test_symbolic_reshape_is_exact():
         heads[2].evaluate(m=12, h=5)
     assert st.reshape_shape((n, None), (n, 3)) == (n, 3)
     assert st.reshape_shape((0, None), (-1, 3)) == (0, 3)
+
+
+def test_symbolic_arguments():
+    assert st.squeeze_shape((1, 2 * n, 1, 3)) == (2 * n, 3)
+    assert st.split_shapes((n + m, 2), [n]) == ((n, 2), (m, 2))
+    assert st.pad_shape((n, 3), {-1: (m, 1)}) == st.pad_shape((n, 3), [(0, 0), (m, 1)]) == (n, m + 4)
+    assert st.tile_shape((n, 3), (m, h)) == (n * m, 3 * h)
+    assert st.conv_transpose_shape((4, n), (4, 2, 3), stride=3, padding="same") == (2, 3 * n)
 
 
 def test_paddings():

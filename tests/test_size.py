@@ -187,3 +187,16 @@ def test_the_deepest_size_reads_back():
     for _ in range(40):
         size = -(size % m) * 2 + 1
     assert Size(str(size)) == size
+
+
+def test_min_and_max_keep_their_value_at_every_integer():
+    a, b = Size("a"), Size("b")
+    least, greatest = Size.min(3, a, b - 1, a + 1), a.max(0, -b)
+    for x in range(-4, 5):
+        for y in range(-4, 5):
+            assert (least.evaluate(a=x, b=y), greatest.evaluate(a=x, b=y)) == (
+                min(3, x, y - 1),
+                max(x, 0, -y),
+            )
+    assert Size.min(a, 512) == Size.min(512, a) == Size("min(a, 512)")
+    assert Size.max(2, 5) == 5

@@ -10,6 +10,8 @@ import sympy
 
 import shapetools as st
 from shapetools import Broadcastable, ShapeError, Size, Variadic, match_shapes, parse_symbolic
+from shapetools._inference.integer_patterns import match_integers
+from shapetools._inference.matching import match_generally
 
 b, h, w, n, s0, s1 = map(Size, ["b", "h", "w", "n", "s0", "s1"])
 
@@ -190,13 +192,58 @@ def test_matching_solves_in_any_order():
         ([("b", (n,)), ("b", (5,))], {"b": 5}),
         ([((n / 2, 3, ...), (4, 3))], {"n": 8}),
         ([("n", (0,))], {"n": 0}),
+        ([("b (h d)", (2, 12)), ("(d 2)", (8,))], {"b": 2, "h": 3, "d": 4}),
+        ([("(h d) (h h) () (d _)", (6, 4, 1, 5))], {"h": 2, "d": 3}),
+        ([("(n) (n -1) (n + 1)//2", (5, 4, 3)), ("(a, b)", (1, 2)), ("()", ())], {"n": 5, "a": 1, "b": 2}),
+        ([("_a _a *_rest", (1, 2, 3))], {}),
+        ([("rows=4", (4,)), ("2*3", (6,)), ("float", (7,)), ("[...]", (1, 2))], {"float": 7}),
+        ([("3 x1 dims=2", (3, 5, 2)), ("224 x 224", (224, 224))], {"x1": 5}),
+        (
+            [("*a *b ... c", (1, 2, 3, 4, 5)), ("*b *a", (2, 3, 1)), ("*a", (1,))],
+            {"a": (1,), "b": (2, 3), "c": 5},
+        ),
+        ([("a+b a-b", (7, 1))], {"a": 4, "b": 3}),
     ],
 )
 def test_matching(pairs, expected):
     assert match_shapes(*pairs) == expected
 
 
+def test_the_compiled_route_agrees_with_the_general_one():
+    rng, answered = random.Random(0), 0
+    items = [
+        "a",
+        "b",
+        "c",
+        "a",
+        "b",
+        "2",
+        "0",
+        "_",
+        "(a b)",
+        "2*c-2",
+        "a-b+1",
+        "#a",
+        "(a b c)",
+        "a*a",
+        "...",
+        "*v",
+        "*a",
+    ]
+    for _ in range(4000):
+        patterns = [rng.choices(items, k=rng.randint(0, 3)) for _ in range(rng.randint(1, 2))]
+        shapes = [tuple(rng.choices([0, 1, 2, 2, 2, 4], k=len(x) + (rng.random() < 0.2))) for x in patterns]
+        pairs, known = tuple(zip(map(" ".join, patterns), shapes, strict=True)), rng.choice([{}, {"b": 2}])
+        if (found := match_integers(pairs, known)) is not None:
+            assert repr(found) == repr(match_generally("match_shapes", pairs, known)), pairs
+            answered += 1
+    assert answered > 500
+
+
 def test_matching_with_given_values():
+    assert match_shapes(("*a *b", (1, 2, 3)), a=(1,)) == {"a": (1,), "b": (2, 3)}
+    with pytest.raises(ShapeError, match="axis 0 of the keyword a has extent 2"):
+        match_shapes(("*a ...", (1, 2, 3)), a=[2])
     assert match_shapes(("b h*d", (2, 24)), h=8) == {"b": 2, "h": 8, "d": 3}
     with pytest.raises(ShapeError, match="h = 5 from the keyword h"):
         match_shapes(("b h*d", (2, 24)), h=5)
@@ -212,7 +259,7 @@ def test_matching_with_given_values():
         ([("2*k", (7,))], "should be 2\\*k, but no size k"),
         ([("n+5", (3,))], "no size n"),
         ([("n*n", (8,))], "no size n"),
-        ([("3", (4,))], "has extent 4 and should be 3"),
+        ([("3", (4,))], "has extent 4 and should be 3$"),
         ([("a*b", (6,))], "does not decide a and b"),
         ([("n//2", (6,))], "does not decide n"),
         ([("b b", (h, w))], "b = h"),
@@ -221,6 +268,11 @@ def test_matching_with_given_values():
         ([("*b", (2, 3)), ("*b", (2,))], r"\(2, 3\) in operand 0, but \(2,\) in operand 1"),
         ([("*b", (2, 3)), ("*b", (2, 1))], "axis 1 of operand 1 has extent 1"),
         ([("*b b", (2, 3))], "both"),
+        ([("b 3 h w", (2, 4, 8, 8))], "^match_shapes: axis 1 of operand 0 has extent 4 and should be 3$"),
+        ([("*a *b", (1,)), ("*a", (1, 2))], "needs at least 2"),
+        ([("n//2 n", (2, 9))], "should be n//2, but that is 4, with n = 9"),
+        ([("a//b a b", (2, 9, 0))], "has no value"),
+        ([("(... a)", (2,))], "not known"),
     ],
 )
 def test_matching_explains_conflicts(pairs, cause):

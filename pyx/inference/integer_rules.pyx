@@ -20,13 +20,40 @@ cdef enum:
 
 
 def broadcast_shapes(*shapes):
-    """The shape that NumPy broadcasts these to."""
+    """The shape that NumPy broadcasts these to.
+
+    Parameters
+    ----------
+    *shapes : shape
+        Each is a sequence of known, unknown or symbolic extents, or its text.
+
+    Returns
+    -------
+    Shape or tuple
+        A tuple if an extent is symbolic. An unknown extent is -1.
+
+    Examples
+    --------
+    >>> st.broadcast_shapes((8, 1, None), (3, 1))
+    Shape(8, 3, -1)
+    """
     result = _broadcast(shapes)
     return rules.broadcast_shapes(shapes) if result is None else result
 
 
 def einsum_shape(*arguments):
-    """The shape of `einsum`'s result. Call it in either of `einsum`'s forms, with shapes for the arrays."""
+    """The shape of `einsum`'s result.
+
+    Parameters
+    ----------
+    *arguments
+        Either of `einsum`'s forms, with shapes for the arrays.
+
+    Examples
+    --------
+    >>> st.einsum_shape("bij,bjk->bik", "n, 3, 4", (1, 4, 5))
+    (Size('n'), 3, 5)
+    """
     result = _einsum(arguments)
     return rules.einsum_shape(arguments) if result is None else result
 

@@ -18,9 +18,10 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_NOTE else f"{text[:_LONGEST_NOTE]}..."
 
 
-def _hint(subscripts: str | bytes, operands: Sequence[np.ndarray[Any, Any]]) -> str | None:
+def _hint(subscripts: str | bytes, operands: Sequence[Any]) -> str | None:
     for index, operand in enumerate(operands):
-        inside = operand[()] if operand.dtype == object and not operand.ndim else None
+        is_wrapped = isinstance(operand, np.ndarray) and operand.dtype == object and not operand.ndim
+        inside = operand[()] if is_wrapped else None
         if hasattr(inside, "shape") or hasattr(inside, "__dlpack__"):
             way = "toarray()" if hasattr(inside, "toarray") else "np.from_dlpack"
             how = f", with {way}" if hasattr(inside, "toarray") or hasattr(inside, "__dlpack__") else ""
@@ -33,11 +34,16 @@ def _hint(subscripts: str | bytes, operands: Sequence[np.ndarray[Any, Any]]) -> 
     return None
 
 
+def add_hint(error: Exception, subscripts: str | bytes, operands: Sequence[Any]) -> None:
+    """Name the likely cause, where the subscripts or an operand were not read as the caller meant."""
+    if isinstance(error, ShapeError) and (hint := _hint(subscripts, operands)):
+        error.args = (f"{error}; {hint}",)
+
+
 def explain_error(
     error: Exception, subscripts: str | bytes, names: Any, operands: Sequence[np.ndarray[Any, Any]]
 ) -> None:
-    if isinstance(error, ShapeError) and (hint := _hint(subscripts, operands)):
-        error.args = (f"{error}; {hint}",)
+    add_hint(error, subscripts, operands)
     spelled = subscripts if isinstance(subscripts, str) else as_sublists(subscripts, names)
     shapes = ", ".join(str(operand.shape) for operand in operands)
     error.add_note(f"in an einsum of {_shorten(repr(spelled))}, on the shapes {_shorten(shapes)}")

@@ -145,7 +145,7 @@ class Dim(ties.Variable):
     def __init__(self, name: str, size: SizeLike | None = None) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a dim's name must be a string, not {name!r:.60}; write Dim(name, size)")
-        super().__init__(name)
+        super().__init__(ties.new_symbol(name))
         self._name = str.__str__(name)
         self._token = object()
         if size is not None:
@@ -469,7 +469,7 @@ def set_sizes(sizes: Mapping[Dim, int | Size | Lengths]) -> None:
         for dim, size in sizes.items():
             try:
                 if isinstance(size, int):
-                    ledger.fix(dim._formula(), size)
+                    ledger.fix(dim._formula(), poly.constant(size))
                 elif isinstance(size, Size):
                     ledger.give(dim._formula(), size)
                 else:

@@ -8,19 +8,13 @@ from __future__ import annotations
 from math import gcd
 
 from shapetools._errors import ShapeError
-from shapetools._inference import division, evaluation
+from shapetools._inference import bounds, division, evaluation
 from shapetools._inference import polynomial as poly
-from shapetools._inference.polynomial import Polynomial
-
-
-def is_nonnegative(polynomial: Polynomial) -> bool:
-    return all(coefficient > 0 for _, coefficient in poly.all_terms(polynomial)) and all(
-        is_nonnegative(inner.left) and is_nonnegative(inner.right) for inner in poly.calls(polynomial)
-    )
+from shapetools._inference.polynomial import ONE, Call, Polynomial
 
 
 def is_negative(polynomial: Polynomial) -> bool:
-    return polynomial[1] < 0 and is_nonnegative(poly.negate(polynomial))
+    return polynomial[1] < 0 and bounds.is_plainly_nonnegative(poly.negate(polynomial))
 
 
 def can_be_zero(polynomial: Polynomial) -> bool:
@@ -29,7 +23,13 @@ def can_be_zero(polynomial: Polynomial) -> bool:
         return offset == 0
     if offset % gcd(*[coefficient for _, coefficient in terms]):
         return False
-    return not is_negative(polynomial) and not is_negative(poly.negate(polynomial))
+    return not bounds.is_at_least(polynomial, ONE) and not bounds.is_at_least(poly.negate(polynomial), ONE)
+
+
+def lowest_terms(zero: Polynomial) -> Polynomial:
+    """The same equation, without a factor that all its coefficients share."""
+    common = gcd(zero[1], *[coefficient for _, coefficient in zero[0]])
+    return division.divide("/", zero, ((), common)) if common > 1 else zero
 
 
 def isolate(zero: Polynomial, name: str) -> tuple[Polynomial, Polynomial] | None:
@@ -56,7 +56,7 @@ def solve(zero: Polynomial, name: str) -> Polynomial | None:
         return value
     if zero[1] > 0:
         zero = poly.negate(zero)
-    if poly.names(zero) != {name} or poly.calls(zero) or not is_nonnegative((zero[0], 0)):
+    if poly.names(zero) != {name} or poly.calls(zero) or not bounds.is_plainly_nonnegative((zero[0], 0)):
         return None
     low, high = 0, 2 << zero[1].bit_length() // len(zero[0][0][0])
     while low < high:
@@ -72,5 +72,8 @@ def simplify_by(polynomial: Polynomial, zero: Polynomial) -> Polynomial:
     if not zero[0]:
         return polynomial
     pivot, scale = max(zero[0], key=lambda term: sum(map(len, term[0])))
+    if len(pivot) == 1 and isinstance(pivot[0], Call) and abs(scale) == 1:  # it can go wherever it stands
+        value = poly.subtract(poly.atom(pivot[0]), poly.multiply(zero, ((), scale)))
+        return evaluation.substitute(polynomial, {pivot[0]: value})
     multiple, remainder = divmod(dict(polynomial[0]).get(pivot, 0), scale)
     return polynomial if remainder else poly.subtract(polynomial, poly.multiply(zero, ((), multiple)))

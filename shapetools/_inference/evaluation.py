@@ -52,12 +52,12 @@ def _largest(value: Any) -> int:
 
 
 def substitute(polynomial: Polynomial, values: Mapping[str, Polynomial]) -> Polynomial:
-    """Replace all the given names at once, and simplify."""
+    """Replace all the given names, or whole calls, at once, and simplify."""
     parts = [poly.constant(polynomial[1])]
     for monomial, coefficient in polynomial[0]:
         part = poly.constant(coefficient)
         for factor in monomial:
-            if isinstance(factor, Call):
+            if isinstance(factor, Call) and factor not in values:
                 left, right = substitute(factor.left, values), substitute(factor.right, values)
                 value = division.apply(factor.function, left, right)
             else:

@@ -6,15 +6,26 @@ from collections.abc import Iterable
 
 from shapetools._errors import ShapeError
 from shapetools._inference import extents
+from shapetools._inference.assumptions import rule
 from shapetools._inference.dim import Dim
 from shapetools._inference.extents import Claim, Extent
 from shapetools._inference.named_shape import Axis, NamedShape, read_axes
 
 
+@rule
 def elementwise_shape(*shapes: NamedShape, strict: bool = False) -> NamedShape:
     """Broadcast by name. The axes come in the order of the highest-rank operand, then of the next, and so on.
 
-    With `strict`, the result is the first operand: the others may use only its axes, with equal extents.
+    Parameters
+    ----------
+    *shapes : NamedShape
+    strict : bool
+        If so, the result is the first operand: the others may use only its axes, with equal extents.
+
+    Examples
+    --------
+    >>> st.elementwise_shape(st.NamedShape(C=3), st.NamedShape(N=8, C=1))
+    NamedShape(N=8, C=3)
     """
     for operand, shape in enumerate(shapes):
         if not isinstance(shape, NamedShape):
@@ -34,7 +45,7 @@ def elementwise_shape(*shapes: NamedShape, strict: bool = False) -> NamedShape:
             _identical(found) if strict else extents.agree("elementwise_shape", found, stretch=True)
         )
         if isinstance(axis, Dim) and any(
-            own == extent and shapes[operand]._entries[axis] is None for own, operand, _ in found
+            own == extent and shapes[int(operand)]._entries[axis] is None for own, operand, _ in found
         ):
             entries[axis] = None  # goes on following the dim
     return NamedShape(entries)
@@ -44,7 +55,7 @@ def _identical(claims: list[Claim]) -> Extent:
     """Nothing stretches and nothing is resolved."""
     for claim in claims:
         if claim[0] != claims[0][0]:
-            raise extents.mismatch("elementwise_shape", "", claims[0], claim)
+            raise ShapeError(f"elementwise_shape: {extents.mismatch('', claims[0], claim)}")
     return claims[0][0]
 
 
@@ -59,18 +70,31 @@ def reduce_named(shape: NamedShape, axis: Axis | Iterable[Axis] | None, keepdims
 def _reduced_axes(operation: str, shape: NamedShape, axes: Axis | Iterable[Axis]) -> set[Axis]:
     reduced: set[Axis] = set()
     for axis in read_axes(axes):
-        if axis not in shape:
-            raise ShapeError(f"{operation}: there is no axis {axis!r} in the operand {shape!r:.200}")
+        shape._require_axis(operation, axis)
         if axis in reduced:
             raise ShapeError(f"{operation}: axis {axis!r} is reduced more than once")
         reduced.add(axis)
     return reduced
 
 
+@rule
 def independent_axes(
     *shapes: NamedShape, reduce: Axis | Iterable[Axis] = (), strict: bool = False
 ) -> tuple[Axis, ...]:
-    """The axes along which an elementwise operation, or its reduction, splits into independent pieces."""
+    """The axes along which an elementwise operation, or its reduction, splits into independent pieces.
+
+    Parameters
+    ----------
+    *shapes : NamedShape
+    reduce : axis or sequence of axes
+    strict : bool
+        As for `elementwise_shape`.
+
+    Examples
+    --------
+    >>> st.independent_axes(st.NamedShape(N=8, C=3), reduce="C")
+    ('N',)
+    """
     result = elementwise_shape(*shapes, strict=strict)
     reduced = _reduced_axes("independent_axes", result, reduce)
     return tuple([axis for axis in result if axis not in reduced])

@@ -20,8 +20,19 @@ Axis = str | Dim
 class NamedShape(Mapping[Axis, int | Size]):
     """An immutable, ordered mapping from axes to extents. An unknown extent reads as -1.
 
-    `NamedShape(N=n, C=3)`, `NamedShape({time: 10, "C": 3})` and `NamedShape([batch, time, ("C", 3)])` all
-    work. A `Dim` without an extent of its own follows that dim's `max_size`.
+    Parameters
+    ----------
+    axes : mapping, or sequence of dims and (axis, extent) pairs
+        An axis is a string or a `Dim`. A dim without an extent of its own follows its `max_size`.
+    **named
+        More axes, with their extents.
+
+    Examples
+    --------
+    >>> st.NamedShape(N="n", C=3)["N"]
+    Size('n')
+    >>> st.NamedShape([st.Dim("time", 10), ("C", 3)]).shape
+    Shape(10, 3)
     """
 
     __module__ = "shapetools"
@@ -67,24 +78,56 @@ class NamedShape(Mapping[Axis, int | Size]):
 
     @property
     def axes(self) -> tuple[Axis, ...]:
+        """The axes, in order.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).axes
+        ('N', 'C')
+        """
         return tuple(self._entries)
 
     @property
     def ndim(self) -> int:
+        """The number of axes.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).ndim
+        2
+        """
         return len(self._entries)
 
     @property
     def shape(self) -> Result:
-        """The extents in order, for the positional rules and for NumPy."""
+        """The extents in order, for the positional rules and for NumPy.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).shape
+        Shape(8, 3)
+        """
         return extents.to_shape("NamedShape", self._extents())
 
     @property
     def size(self) -> int | Size:
-        """The number of elements."""
+        """The number of elements.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).size
+        24
+        """
         return self._require_known(extents.product(self._extents()), "size")
 
     def strides(self, itemsize: SupportsIndex = 1) -> dict[Axis, int | Size]:
-        """Row-major, by axis."""
+        """Row-major, by axis.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).strides(itemsize=4)
+        {'N': 12, 'C': 4}
+        """
         stride: Extent = as_integer(itemsize)
         if not isinstance(stride, int) or stride < 1:
             raise ShapeError(f"itemsize must be a positive integer, not {itemsize!r:.60}")
@@ -100,13 +143,31 @@ class NamedShape(Mapping[Axis, int | Size]):
         return value
 
     def index(self, axis: Axis) -> int:
-        """The position of an axis."""
-        if axis not in self._entries:
-            raise ShapeError(f"there is no axis {axis!r} in {self!r:.200}")
+        """The position of an axis.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).index("C")
+        1
+        """
+        self._require_axis("index", axis)
         return self.axes.index(axis)
 
+    def _require_axis(self, operation: str, axis: Axis) -> None:
+        if axis not in self._entries:
+            message = f"{operation}: there is no axis {axis!r} in {self!r:.200}"
+            if any(str(other) == str(axis) for other in self._entries):
+                message += f"; that {axis} is another axis with the same name"
+            raise ShapeError(message)
+
     def reorder(self, *axes: Axis | Iterable[Axis]) -> NamedShape:
-        """The same elements with these axes. Axes of extent 1 may be added or left out."""
+        """The same elements with these axes. Axes of extent 1 may be added or left out.
+
+        Examples
+        --------
+        >>> st.NamedShape(N=8, C=3).reorder("C", "T", "N")
+        NamedShape(C=3, T=1, N=8)
+        """
         order = [axis for group in axes for axis in read_axes(group)]
         result = NamedShape([(axis, self._entries.get(axis, 1)) for axis in order])
         for axis in self._entries:

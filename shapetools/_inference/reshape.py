@@ -1,16 +1,19 @@
 """The shape of a reshape, with NumPy's -1 or with all of MXNet's codes.
 
-Each unknown extent is given a name of its own for the length of the call. It then cancels like any other
+Each unknown extent gets a placeholder for the length of the call. It then cancels like any other
 symbol, so `(None, 3, 4)` reshaped to "copy, infer" is `(None, 12)`.
 """
 
 from __future__ import annotations
 
+from typing import overload
+
 from shapetools._errors import ShapeError
 from shapetools._inference import division, extents
-from shapetools._inference import polynomial as poly
-from shapetools._inference.extents import Result, ShapeLike
+from shapetools._inference.assumptions import rule
+from shapetools._inference.extents import PlainShape, Result, ShapeLike
 from shapetools._inference.size import Size, from_polynomial, to_polynomial
+from shapetools._shape import Shape
 
 OPERATION = "reshape_shape"
 COPY, INFER, COPY_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
@@ -18,35 +21,49 @@ COPY, INFER, COPY_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
 Number = int | Size
 
 
+@overload
+def reshape_shape(
+    shape: PlainShape, target: int | PlainShape, *, mxnet: bool = False, reverse: bool = False
+) -> Shape: ...
+@overload
+def reshape_shape(
+    shape: ShapeLike, target: ShapeLike, *, mxnet: bool = False, reverse: bool = False
+) -> Result: ...
+@rule
 def reshape_shape(
     shape: ShapeLike, target: ShapeLike, *, mxnet: bool = False, reverse: bool = False
 ) -> Result:
-    """The shape of `x.reshape(target)`, where one -1 (or None) is inferred.
+    """The shape of `x.reshape(target)`.
 
-    With `mxnet`, 0 copies an extent, -2 copies the rest, -3 merges two, and -4 splits one into the next two
-    entries; `reverse` then applies the codes from the right.
+    Parameters
+    ----------
+    shape, target : shape
+        One entry of the target may be -1 or None, and is inferred.
+    mxnet : bool
+        If so, 0 copies an extent, -2 copies the rest, -3 merges two, and -4 splits one into the next two
+        entries.
+    reverse : bool
+        Apply MXNet's codes from the right.
+
+    Examples
+    --------
+    >>> st.reshape_shape("n, 6", (-1, 2))
+    (Size('3*n'), 2)
     """
     if reverse and not mxnet:
         raise ShapeError(f"{OPERATION}: reverse=True applies to MXNet's codes, so needs mxnet=True")
     given = extents.read_shape(OPERATION, shape)
-    source = [_stand_in(axis) if extent is None else extent for axis, extent in enumerate(given)]
+    source = [extents.placeholder() if extent is None else extent for extent in given]
     wanted = _read_target(target, SPLIT if mxnet else INFER)
     try:
         step = -1 if reverse else 1
         result = _fill_in(source, _expand_codes(source[::step], wanted[::step])[::step] if mxnet else wanted)
     except ShapeError as error:
         attempt = f"cannot reshape {extents.show(given)} to {extents.show(wanted)}"
-        raise ShapeError(f"{OPERATION}: {attempt}: {error}") from None
-    return extents.to_shape(OPERATION, [None if _is_unknown(extent) else extent for extent in result])
-
-
-def _stand_in(axis: int) -> Number:
-    """No text can spell this name, so it is no caller's."""
-    return from_polynomial(poly.atom(f"?{axis}"))
-
-
-def _is_unknown(number: Number) -> bool:
-    return isinstance(number, Size) and any(name.startswith("?") for name in number.names)
+        raise ShapeError(f"{OPERATION}: {attempt}: {str(error).removeprefix(f'{OPERATION}: ')}") from None
+    return extents.to_shape(
+        OPERATION, [None if None in given and extents.has_placeholder(x) else x for x in result]
+    )
 
 
 def _read_target(target: ShapeLike, lowest_code: int) -> list[Number]:
@@ -57,7 +74,7 @@ def _read_target(target: ShapeLike, lowest_code: int) -> list[Number]:
         if isinstance(number, int) and number < lowest_code:
             hint = "; MXNet's codes need mxnet=True" if number >= SPLIT else ""
             raise ShapeError(f"{what} is {number}, which is negative{hint}")
-        wanted.append(INFER if number is None else number)
+        wanted.append(INFER if number is None else extents.resolve(number))
     return wanted
 
 
@@ -100,17 +117,19 @@ def _fill_in(source: list[Number], wanted: list[Number]) -> list[Number]:
     if INFER in wanted:
         if rest == 0:
             raise ShapeError("the other extents multiply to 0, so none can be inferred")
-        inferred = extents.normalise(Size(have) / rest)
+        try:
+            inferred = extents.normalise(Size(have) / rest)
+        except ShapeError:
+            raise ShapeError(
+                f"{have} elements leave a remainder when divided by {rest}, the product of the other extents"
+            ) from None
         return [inferred if number == INFER else number for number in wanted]
-    if have != rest and not _may_agree(have, rest):
-        raise ShapeError(f"{have} elements are not {rest}")
+    if have != rest:
+        conflict = f"{have} elements are not {rest}"
+        if have != 0 and rest != 0:
+            # Shared factors cancel, so (n, None) may be (n, 3) and (n, k) may too, but (n, 2) may not.
+            _, *parts = division.cancel(to_polynomial(have), to_polynomial(rest))
+            have, rest = map(from_polynomial, parts)
+        place = f"the elements of {extents.show(source)} and {extents.show(wanted)}"
+        extents.require_equal(OPERATION, place, have, rest, conflict)
     return wanted
-
-
-def _may_agree(have: Number, want: Number) -> bool:
-    if isinstance(have, Size) and isinstance(want, Size):
-        # Shared symbols cancel, so (n, None) may be (n, 3) and (n, k) may too, but (n, 2) may not.
-        _, *parts = division.cancel(to_polynomial(have), to_polynomial(want))
-        have, want = map(from_polynomial, parts)
-    is_decided = isinstance(have, int) or isinstance(want, int) or _is_unknown(have) or _is_unknown(want)
-    return is_decided and extents.can_equal(have, want)

@@ -87,7 +87,7 @@ def parse_symbolic(text: str) -> tuple[Item, ...]:
 
 def read_pattern(text: str) -> tuple[Item, ...]:
     """As `parse_symbolic`, but `(h w)` is one axis and `_name` is anonymous."""
-    return _read(text, True)
+    return _cached_read(text, True)
 
 
 def _read(text: str, is_pattern: bool) -> tuple[Item, ...]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, SupportsIndex, final
+from functools import partial, reduce
+from typing import Any, SupportsIndex, final, overload
+
+from numpy.typing import ArrayLike
 
 from shapetools._errors import ShapeError
 from shapetools._inference import division, evaluation
 from shapetools._inference import polynomial as poly
+from shapetools._inference.evaluation import IntegerArray
 from shapetools._inference.expression_text import name_of, parse_expression, symbol_for
 from shapetools._inference.polynomial import Binary, Polynomial
 
@@ -36,9 +39,16 @@ class Size:
     Sizes are equal when their canonical forms are, so `a + b == b + a`. One that simplifies to a constant
     equals that int, and can be used as an index. `/` is exact division.
 
-    >>> n = Size("n")
-    >>> ((n + 1) // 2).evaluate({"n": 7})
-    4
+    Parameters
+    ----------
+    value : str or int
+        A name, the text of an expression, or an integer.
+
+    Examples
+    --------
+    >>> n = st.Size("n")
+    >>> (n + 2 - 3) // 2 + 1
+    Size('(n + 1)//2')
     """
 
     __module__ = "shapetools"
@@ -47,7 +57,6 @@ class Size:
     _polynomial: Polynomial
 
     def __new__(cls, value: str | SupportsIndex | Size) -> Size:
-        """From a name, the text of an expression, or an integer."""
         return _wrap(parse_expression(value) if isinstance(value, str) else to_polynomial(value))
 
     @staticmethod
@@ -84,18 +93,64 @@ class Size:
         return self // divisor, self % divisor
 
     def ceildiv(self, divisor: Size | SupportsIndex) -> Size:
-        """Division, rounded up."""
+        """Division, rounded up.
+
+        Examples
+        --------
+        >>> st.Size("n").ceildiv(4)
+        Size('(n + 3)//4')
+        """
         return _wrap(division.ceil_divide(self._polynomial, to_polynomial(divisor)))
+
+    def min(self: SupportsIndex, *others: SupportsIndex) -> Size:
+        """The least of some sizes and integers.
+
+        Examples
+        --------
+        >>> st.Size.min(512, st.Size("n")).evaluate(n=600)
+        512
+        """
+        return _wrap(reduce(partial(division.apply, "min"), map(to_polynomial, (self, *others))))
+
+    def max(self: SupportsIndex, *others: SupportsIndex) -> Size:
+        """The greatest of some sizes and integers.
+
+        Examples
+        --------
+        >>> n = st.Size("n")
+        >>> st.Size.max(n - 1, n + 1)
+        Size('n + 1')
+        """
+        return _wrap(reduce(partial(division.apply, "max"), map(to_polynomial, (self, *others))))
 
     @property
     def names(self) -> frozenset[str]:
-        """The names that the value depends on."""
+        """The names that the value depends on.
+
+        Examples
+        --------
+        >>> st.Size("n + m - m").names
+        frozenset({'n'})
+        """
         return frozenset(map(name_of, poly.names(self._polynomial)))
 
-    def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
+    @overload
+    def evaluate(self, values: Mapping[Any, int] | None = None, /, **named: int) -> int: ...
+    @overload
+    def evaluate(
+        self, values: Mapping[Any, ArrayLike] | None = None, /, **named: ArrayLike
+    ) -> int | IntegerArray: ...
+    def evaluate(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> int | IntegerArray:
         """The value: an int, or an int64 array if a name's value is an array. It may be negative.
 
         A key is a name, or the `Size` of one. Names that the expression lacks are ignored.
+
+        Examples
+        --------
+        >>> st.Size("n//2").evaluate(n=7)
+        3
+        >>> st.Size("n//2").evaluate({"n": np.array([2, 9])})
+        array([1, 4])
         """
         given = self._select(values, named)
         if missing := poly.names(self._polynomial) - given.keys():
@@ -108,7 +163,13 @@ class Size:
         return evaluation.evaluate(self._polynomial, given)
 
     def substitute(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Size:
-        """Replace some names, all at once, by integers or sizes."""
+        """Replace some names, all at once, by integers or sizes.
+
+        Examples
+        --------
+        >>> st.Size("n*m").substitute(m=2)
+        Size('2*n')
+        """
         given = {name: Size(value)._polynomial for name, value in self._select(values, named).items()}
         return _wrap(evaluation.substitute(self._polynomial, given))
 

@@ -1,4 +1,7 @@
-"""The sizes of dims: variables, and the equations that setting a size or declaring two the same imposes.
+"""The solver: variables, and the equations that tie their sizes together.
+
+A dim is a variable, and setting its size or declaring two the same is an equation. `system` brings the
+equations of `match_shapes` and of assumptions here too.
 
 A variable is fixed (an int), defined (a `Formula` in other variables) or `Free`. An equation is solved for
 one free variable where it can be; otherwise it waits on its variables, and is tried again when one of them
@@ -18,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapetools._errors import ShapeError
-from shapetools._inference import division, equations, evaluation
+from shapetools._inference import bounds, division, equations, evaluation
 from shapetools._inference import polynomial as poly
 from shapetools._inference.evaluation import IntegerArray
 from shapetools._inference.expression_text import is_name, parse_expression
@@ -54,14 +57,22 @@ class Variable:
 
     __slots__ = ("_state", "_symbol")
 
-    def __init__(self, name: str) -> None:
-        # Random, not counted, so that a `Size` from another process does not share it.
-        self._symbol = f"{name if name.isidentifier() and is_name(name) else 'dim'}#{os.urandom(6).hex()}"
+    def __init__(self, symbol: str) -> None:
+        self._symbol = symbol
         self._state: State = UNTOUCHED
+
+
+def new_symbol(name: str) -> str:
+    # Random, not counted, so that a `Size` from another process does not share it.
+    return f"{name if name.isidentifier() and is_name(name) else 'dim'}#{os.urandom(6).hex()}"
 
 
 def formula_of(variable: Variable) -> Formula:
     return Formula(poly.atom(variable._symbol), {variable._symbol: variable})
+
+
+def _lone_variable(formula: Formula) -> Variable | None:
+    return None if formula.polynomial[1] else formula.variables.get(poly.lone_atom(formula.polynomial) or "")
 
 
 def difference(left: Formula, right: Formula) -> Formula:
@@ -109,7 +120,7 @@ class Ledger:
         return self._expand(formula)
 
     def _set_definition(self, variable: Variable, formula: Formula) -> None:
-        self._changes[variable] = formula if formula.variables else formula.polynomial[1]
+        self._changes[variable] = formula if formula.polynomial[0] else formula.polynomial[1]
 
     def _expand(self, formula: Formula) -> Formula:
         values, variables = {}, dict(formula.variables)
@@ -125,6 +136,11 @@ class Ledger:
         return Formula(polynomial, {symbol: variables[symbol] for symbol in variables if symbol in used})
 
     def read(self, formula: Formula) -> Value:
+        if variable := _lone_variable(formula):
+            if isinstance(state := self._state(variable), int):
+                return state
+            if isinstance(state, Formula) and not state.variables:
+                return from_polynomial(state.polynomial)
         formula = self.resolve(formula)
         waiting = {zero.polynomial: zero for free in self._frees(formula) for zero in free.zeros}
         for zero in map(self.resolve, waiting.values()):
@@ -175,19 +191,19 @@ class Ledger:
         if not holds:
             raise ShapeError(f"sizes that must be equal differ by {value}")
 
-    def fix(self, formula: Formula, value: int) -> None:
-        """Require that the formula has this value."""
-        variable = formula.variables.get(poly.lone_atom(formula.polynomial) or "")
-        if variable and not formula.polynomial[1] and self._state(variable) is UNTOUCHED:
-            self._changes[variable] = poly.check_bits(value)  # a new dim's first use, with nothing to solve
+    def fix(self, formula: Formula, value: Polynomial) -> None:
+        """Require that the formula has this value, which has no variables and is not negative."""
+        if (variable := _lone_variable(formula)) and self._state(variable) is UNTOUCHED:
+            self._set_definition(variable, Formula(value, {}))  # its first use, with nothing to solve
         else:
-            self.require_zero(difference(formula, Formula(poly.constant(value), {})))
+            self.require_zero(difference(formula, Formula(value, {})))
 
     def require_zero(self, formula: Formula) -> None:
         pending = [formula]
         while pending:
             zero = self.resolve(pending.pop())
             self._check_zero(zero)
+            zero = zero._replace(polynomial=equations.lowest_terms(zero.polynomial))
             solved = self._solve(zero)
             if solved is None:
                 self._attach(zero, "zeros")
@@ -219,7 +235,7 @@ class Ledger:
     def _require_extent(self, extent: Formula) -> None:
         if equations.is_negative(extent.polynomial):
             raise ShapeError(f"a dim would have the size {from_polynomial(extent.polynomial)}")
-        if poly.calls(extent.polynomial) or not equations.is_nonnegative(extent.polynomial):
+        if poly.calls(extent.polynomial) or not bounds.is_plainly_nonnegative(extent.polynomial):
             self._attach(extent, "extents")
 
     def _attach(self, formula: Formula, field: str) -> None:
@@ -253,7 +269,7 @@ class Ledger:
                 raise ShapeError("it already has another size")
             self._changes[variable] = free._replace(given=given)
         else:
-            lengths = own.evaluate(given=value)
+            lengths = np.asarray(own.evaluate(given=value))
             if (lengths < 0).any():
                 raise ShapeError(f"a dim would have the lengths {lengths}")
             self._changes[variable] = free._replace(given=lengths, batch=batch)
