@@ -15,12 +15,14 @@ from shapetools._inference.dim import Dim, dims
 from shapetools._inference.indexing import index_shape
 from shapetools._inference.integer_rules import broadcast_shapes, einsum_shape
 from shapetools._inference.matching import match_shapes
+from shapetools._inference.named_einsum import contract
 from shapetools._inference.named_rules import elementwise_shape, independent_axes
 from shapetools._inference.named_shape import NamedShape
 from shapetools._inference.reshape import reshape_shape
 from shapetools._inference.rules import concat_shape, matmul_shape, reduce_shape, tensordot_shape
 from shapetools._inference.shape_text import Broadcastable, Variadic, parse_symbolic
 from shapetools._inference.size import Size
+from shapetools._inference.stand_in import eval_shape
 from shapetools._inference.windows import conv_shape, conv_transpose_shape, pool_shape
 
 __all__ = [
@@ -36,11 +38,13 @@ __all__ = [
     "bind",
     "broadcast_shapes",
     "concat_shape",
+    "contract",
     "conv_shape",
     "conv_transpose_shape",
     "dims",
     "einsum_shape",
     "elementwise_shape",
+    "eval_shape",
     "expand_dims_shape",
     "independent_axes",
     "index_shape",
