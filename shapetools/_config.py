@@ -10,7 +10,14 @@ from shapetools._version import __version__
 
 
 def show_config() -> None:
-    """Print the versions, the instruction set, the CPU's configuration, the threads and the cache sizes."""
+    """Print the versions, the instruction set, the CPU's configuration, the threads and the cache sizes.
+
+    Examples
+    --------
+    >>> st.show_config()
+    shapetools ...
+    instruction set: ...
+    """
     caches = ", ".join(f"L{level} {size // 1024} KiB" for level, size in enumerate(machine.cache_sizes, 1))
     print(f"shapetools {__version__}, NumPy {np.__version__}, Python {platform.python_version()}")
     print(f"instruction set: {machine.isa} (this CPU runs {', '.join(machine.available_isas)})")

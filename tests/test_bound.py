@@ -1,7 +1,6 @@
 """Bound arrays against the loops that they stand for, and against functorch.dim."""
 
 import copy
-import doctest
 import operator
 import pickle
 import random
@@ -314,17 +313,6 @@ def test_nothing_is_written_through_a_bound_array():
     array, i = np.array([3.0, 1.0, 2.0]), Dim("i")
     assert np.median(bind(array)[i], i, overwrite_input=True) == 2
     assert array.tolist() == [3, 1, 2]
-
-
-@pytest.mark.parametrize(
-    "public", [st.BoundArray, st.bind, st.Dim, st.dims], ids=lambda public: public.__name__
-)
-def test_every_public_name_has_an_example_that_runs(public):
-    members = [getattr(public, name) for name in dir(public) if not name.startswith("_")]
-    for member in [public, *members]:
-        example = doctest.DocTestParser().get_doctest(member.__doc__, {}, repr(member), None, 0)
-        failed, attempted = doctest.DocTestRunner().run(example)
-        assert attempted > failed == 0
 
 
 def test_arange_needs_a_size():

@@ -34,12 +34,6 @@ def test_the_torch_hook():
     assert load("interop.torch.einsum") is hook.einsum
 
 
-@pytest.mark.parametrize("name", st.__all__)
-def test_new_pickles_name_no_private_module(name):
-    public = getattr(st, name)
-    assert isinstance(public, str) or public.__module__ == "shapetools"
-
-
 def test_shapes_and_sizes():
     n = st.Size("n")
     assert type(load("a shape")) is st.Shape

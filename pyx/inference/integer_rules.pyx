@@ -49,6 +49,10 @@ def einsum_shape(*arguments):
     *arguments
         Either of `einsum`'s forms, with shapes for the arrays.
 
+    Returns
+    -------
+    Shape or tuple
+
     Examples
     --------
     >>> st.einsum_shape("bij,bjk->bik", "n, 3, 4", (1, 4, 5))

@@ -321,6 +321,10 @@ def bind(array: ArrayLike | BoundArray, copy: bool | None = None) -> BoundArray:
         By default the result is a view, and a lazy operation copies it if you could still change it. False
         is your promise not to change it, so nothing copies it. True copies it now, and never again.
 
+    Returns
+    -------
+    BoundArray
+
     Raises
     ------
     TypeError

@@ -18,6 +18,7 @@ from shapetools._shape import Shape
 
 Count = SupportsIndex | Size
 Widths = Count | Sequence[Count | Sequence[Count]] | Mapping[int, Count | Sequence[Count]]
+PlainWidths = int | Sequence[int | Sequence[int]] | Mapping[int, int | Sequence[int]]
 
 
 @overload
@@ -33,6 +34,10 @@ def transpose_shape(shape: ShapeLike, axes: Axes | None = None) -> Result:
     shape : shape
     axes : sequence of int, optional
         The new order. By default, the reverse.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------
@@ -60,6 +65,10 @@ def squeeze_shape(shape: ShapeLike, axis: Axes | None = None) -> Result:
     shape : shape
     axis : int or sequence of int, optional
         The axes to remove. By default, all of extent 1; no other may then be one that could be 1.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------
@@ -95,6 +104,10 @@ def expand_dims_shape(shape: ShapeLike, axis: Axes) -> Result:
     axis : int or sequence of int
         Where the new axes are in the result.
 
+    Returns
+    -------
+    Shape or tuple
+
     Examples
     --------
     >>> st.expand_dims_shape((2, 3), (0, -1))
@@ -122,6 +135,10 @@ def stack_shape(shapes: Iterable[ShapeLike], axis: SupportsIndex = 0) -> Result:
         They must agree.
     axis : int
         Where the new axis is in the result.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------
@@ -155,6 +172,10 @@ def split_shapes(shape: ShapeLike, indices_or_sections: Any, axis: SupportsIndex
         A number of equal parts, or the positions to cut at.
     axis : int
 
+    Returns
+    -------
+    tuple of shapes
+
     Examples
     --------
     >>> st.split_shapes("n, 12", 2, axis=1)
@@ -186,7 +207,7 @@ def _equal_parts(operation: str, extent: Extent, axis: int, sections: object) ->
 
 
 @overload
-def pad_shape(shape: PlainShape, pad_width: int | Sequence[int | Sequence[int]]) -> Shape: ...
+def pad_shape(shape: PlainShape, pad_width: PlainWidths) -> Shape: ...
 @overload
 def pad_shape(shape: ShapeLike, pad_width: Widths) -> Result: ...
 @rule
@@ -198,6 +219,10 @@ def pad_shape(shape: ShapeLike, pad_width: Any) -> Result:
     shape : shape
     pad_width
         One width, one pair (before, after), a pair for each axis, or a dict from axes to widths or pairs.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------
@@ -233,6 +258,10 @@ def tile_shape(shape: ShapeLike, reps: ShapeLike) -> Result:
     shape : shape
     reps : shape
         The number of copies along each of the last axes.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------

@@ -489,6 +489,10 @@ def dims(names: str | Iterable[str], sizes: Iterable[SizeLike | None] | None = N
     sizes : iterable, optional
         For each name, what `Dim.size` takes, or None.
 
+    Returns
+    -------
+    tuple of Dim
+
     Examples
     --------
     >>> import shapetools as st

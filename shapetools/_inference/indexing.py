@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, overload
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +32,14 @@ class _Array(NamedTuple):
 
 
 _Item = int | Size | slice | _Array | None
+if TYPE_CHECKING:  # Python itself cannot subscript `slice`
+    _PlainItem = (
+        int | slice[int | None, int | None, int | None] | EllipsisType | list[int] | NDArray[Any] | None
+    )
 
 
 @overload
-def index_shape(shape: PlainShape, index: int | tuple[int | None, ...]) -> Shape: ...
+def index_shape(shape: PlainShape, index: _PlainItem | tuple[_PlainItem, ...]) -> Shape: ...
 @overload
 def index_shape(shape: ShapeLike, index: object) -> Result: ...
 @rule

@@ -22,6 +22,10 @@ def elementwise_shape(*shapes: NamedShape, strict: bool = False) -> NamedShape:
     strict : bool
         If so, the result is the first operand: the others may use only its axes, with equal extents.
 
+    Returns
+    -------
+    NamedShape
+
     Examples
     --------
     >>> st.elementwise_shape(st.NamedShape(C=3), st.NamedShape(N=8, C=1))
@@ -89,6 +93,10 @@ def independent_axes(
     reduce : axis or sequence of axes
     strict : bool
         As for `elementwise_shape`.
+
+    Returns
+    -------
+    tuple of axes
 
     Examples
     --------

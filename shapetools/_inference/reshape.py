@@ -45,6 +45,10 @@ def reshape_shape(
     reverse : bool
         Apply MXNet's codes from the right.
 
+    Returns
+    -------
+    Shape or tuple
+
     Examples
     --------
     >>> st.reshape_shape("n, 6", (-1, 2))

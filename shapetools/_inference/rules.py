@@ -81,6 +81,10 @@ def matmul_shape(left: ShapeLike, right: ShapeLike) -> Result:
     ----------
     left, right : shape
 
+    Returns
+    -------
+    Shape or tuple
+
     Examples
     --------
     >>> st.matmul_shape("n, 3, 4", (4, 5))
@@ -110,6 +114,10 @@ def tensordot_shape(left: ShapeLike, right: ShapeLike, axes: Any = 2) -> Result:
     left, right : shape
     axes : int or pair
         How many of the last axes of `left` are summed with the first of `right`, or those axes of each.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------
@@ -162,6 +170,10 @@ def reduce_shape(shape: Any, axis: Any = None, keepdims: bool = False) -> NamedS
         By default, all. A `NamedShape`'s axes go by name.
     keepdims : bool
 
+    Returns
+    -------
+    Shape, tuple or NamedShape
+
     Examples
     --------
     >>> st.reduce_shape((8, 3, 4), (0, -1), keepdims=True)
@@ -192,6 +204,10 @@ def concat_shape(shapes: Iterable[ShapeLike], axis: SupportsIndex = 0) -> Result
     shapes : sequence of shapes
     axis : int
         The extents along it add up, and the others must agree.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from shapetools._errors import ShapeError
-from shapetools._inference import division, extents
+from shapetools._inference import extents
 from shapetools._inference.assumptions import rule
 from shapetools._inference.extents import Extent, PlainShape, Result, ShapeLike
-from shapetools._inference.size import Size, from_polynomial, to_polynomial
+from shapetools._inference.size import Size
 from shapetools._shape import Shape
 
 Number = int | Size
@@ -80,6 +80,10 @@ def conv_shape(
     ceil_mode : bool
         Add a last window that hangs over the end.
 
+    Returns
+    -------
+    Shape or tuple
+
     Examples
     --------
     >>> st.conv_shape("8, 3, n", (16, 3, 3), stride=2, padding=1)
@@ -138,6 +142,10 @@ def conv_transpose_shape(
         As for `conv_shape`. Padding is taken off the output, and "same" leaves `extent * stride`.
     output_padding : int or sequence of int
         Added at the end of each axis. It must be less than the stride or the dilation.
+
+    Returns
+    -------
+    Shape or tuple
 
     Examples
     --------
@@ -244,6 +252,10 @@ def pool_shape(
     stride, padding, dilation, ceil_mode
         As for `conv_shape`, but the stride defaults to the window.
 
+    Returns
+    -------
+    Shape or tuple
+
     Examples
     --------
     >>> st.pool_shape((1, 3, 7, 7), 2, ceil_mode=True)
@@ -338,12 +350,8 @@ def _positions(reach: Number, after: Number, span: Number, step: Number, ceil_mo
     slack = after - span + 1  # how far past `reach` the starts go
     if ceil_mode:
         # One more window may hang over the end, but as in PyTorch and ONNX it must start within `reach`.
-        slack = _extreme("max", slack, _extreme("min", slack + step - 1, 0))
+        slack = Size.max(slack, Size.min(slack + step - 1, 0))
     return _ceil_divide(reach + slack, step)
-
-
-def _extreme(function: str, left: Number, right: Number) -> Number:
-    return from_polynomial(division.apply(function, to_polynomial(left), to_polynomial(right)))
 
 
 def _ceil_divide(dividend: Number, divisor: Number) -> Number:

@@ -21,6 +21,8 @@ from shapetools._einsum.explanation import Term, follow_path, stand_in, step_sub
 from shapetools._errors import ShapeError
 from shapetools._planner.subscripts import split_arguments
 
+__all__ = ["einsum"]
+
 Chunks = dict[int, tuple[int, ...]]  # for each label, the extents of its blocks
 
 # Splitting a block below this would cost more in tasks than it saves in memory.
@@ -104,7 +106,26 @@ def _contract(dtype: np.dtype[Any], arrays: Sequence[Any], terms: Sequence[Term]
 
 
 def einsum(*arguments: Any, dtype: Any = None, casting: Any = "safe", optimize: Any = True) -> Any:
-    """`shapetools.einsum`, as a Dask array. Nothing is computed yet."""
+    """Evaluate an Einstein summation lazily, block by block.
+
+    Parameters
+    ----------
+    *arguments
+        Either of `shapetools.einsum`'s forms. An operand that is not a Dask array becomes one.
+    dtype, casting, optimize
+        As for `shapetools.einsum`.
+
+    Returns
+    -------
+    dask.array.Array
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from shapetools.interop.dask import einsum
+    >>> einsum("ij->i", da.ones((2, 4), chunks=2)).compute()
+    array([4., 4.])
+    """
     text, operands, names = split_arguments(arguments)
     arrays = [da.asarray(operand) for operand in operands]
     for index, array in enumerate(arrays):

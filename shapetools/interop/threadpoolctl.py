@@ -1,9 +1,20 @@
-"""Importing this module lets threadpoolctl list and limit the thread pool of shapetools."""
+"""Importing this module lets threadpoolctl list and limit the thread pool of shapetools.
+
+Examples
+--------
+>>> import threadpoolctl
+>>> import shapetools.interop.threadpoolctl
+>>> with threadpoolctl.threadpool_limits(limits=1, user_api="shapetools"):
+...     st.get_num_threads()
+1
+"""
 
 import threadpoolctl
 
 import shapetools
 from shapetools._kernels.machine import isa
+
+__all__: list[str] = []
 
 
 class ShapetoolsController(threadpoolctl.LibController):  # type: ignore[misc]
