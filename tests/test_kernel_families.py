@@ -109,3 +109,30 @@ def test_a_small_product_is_one_call_of_a_vector_kernel_found_without_a_search()
     _, [way] = compiled(lambda: st.einsum("ij,jk->ik", np.ones((8, 7)), np.ones((7, 8))))
     assert (way["family"], way["is_one_call"], way["scratch_bytes"]) == ("direct GEMM", True, 0)
     assert way["weighings"] <= 2
+
+
+@pytest.mark.parametrize(("real", "complex_"), [("f4", "c8"), ("f8", "c16"), ("f8", ">c8"), ("i2", "c16")])
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("ij,jk->ik", [(61, 47), (47, 53)]),
+        ("ij,j->i", [(301, 211), (211,)]),
+        ("ji,akj->kia", [(70, 90), (3, 21, 70)]),
+    ],
+)
+def test_real_times_complex_is_a_product_of_reals(rng, subscripts, shapes, real, complex_):
+    a, z = real_values(rng, shapes[0], real), real_values(rng, shapes[1], complex_)
+    result, [way] = compiled(lambda: st.einsum(subscripts, a, z))
+    assert way["accumulator"] == result.real.dtype.name
+    assert_within_rounding(result, subscripts, a, z)
+    assert_within_rounding(st.einsum(subscripts, a, z, conj=[1]), subscripts, a, z.conj())
+
+
+@pytest.mark.parametrize("scales", [{}, {"beta": 1}, {"alpha": 2j, "beta": 1 - 1j}])
+@pytest.mark.parametrize("layout", ["C", "F", "reversed", "stepped", "swapped"])
+def test_every_way_to_multiply_real_by_complex(rng, scales, layout):
+    a, z = random_array(rng, (23, 3, 19), "f4", layout), random_array(rng, (19, 3, 17), "c16", layout)
+    out = random_array(rng, (17, 23), "c16", layout)
+    expected = scales.get("alpha", 1) * np.einsum("iaj,jak->ki", a, z) + scales.get("beta", 0) * out
+    for result, _ in each_way("packed GEMM", "iaj,jak->ki", a, z, out=out, **scales):
+        assert_array_equal(result, expected)

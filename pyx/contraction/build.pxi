@@ -237,6 +237,9 @@ cdef void _lay_out_scratch(Plan *plan, bint keeps_old_values) noexcept:
         plan.stages[at].offset = end
         end += plan.stages[at].ahead.blocks * plan.stages[at].bytes
     plan.shared_bytes = end + round_up(plan.operand_count * sizeof(void *), SCRATCH_ALIGNMENT)
+    for at in range(plan.private_stages + plan.shared_stages, plan.stage_count):
+        plan.stages[at].offset = plan.constant_bytes
+        plan.constant_bytes += plan.stages[at].ahead.blocks * plan.stages[at].bytes
 
 
 cdef Plan *build_plan(Arena arena, const Strategy *strategy, const Schedule *schedule,

@@ -12,7 +12,7 @@ from libc.string cimport memset
 from shapetools._contraction.nest cimport CASCADE_RUN, MAX_AXES, SCRATCH_ALIGNMENT, WRITE, divide_up
 from shapetools._contraction.packing cimport Copy, count_copy, describe_packing
 from shapetools._contraction.problem cimport (
-    Array, Problem, Reach, crowds, has, largest_with, last_in_memory, lowest, only, reach, volume,
+    Array, Problem, Reach, crowds, has, largest_with, last_in_memory, lowest, one_run, only, reach, volume,
 )
 from shapetools._contraction.strategy cimport (
     BATCH, ROLE_COUNT, K, Layout, M, N, Schedule, Sizes, Strategy, crossed_axes, has_lanes, is_packed,

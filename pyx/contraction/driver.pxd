@@ -30,7 +30,7 @@ cdef struct Conversion:
 cdef struct Stage:
     int operand
     int edges  # the loops whose last block is shorter in it
-    int64_t offset  # in a worker's scratch, or in the shared scratch if it is packed ahead
+    int64_t offset  # in a worker's scratch, in the shared scratch, or among the constants
     int64_t elements  # of a block, padding included
     int64_t bytes
     int stored_size
@@ -81,6 +81,7 @@ cdef struct Plan:
     int64_t conversion_bytes
     int64_t worker_bytes
     int64_t shared_bytes  # the parts of a split sum, then what is packed ahead
+    int64_t constant_bytes  # not scratch: the caller keeps them
     # If the kernel needs aligned arrays: what to do when they are not.
     int alignment
     const Plan *unaligned
@@ -91,7 +92,6 @@ cdef enum:
 
 
 cdef void run_plan(const Plan *plan, char **data, char **next_data, char *scratch, bint accumulate,
-                   Watch *watch,
-                   const char *alpha, const char *beta) noexcept nogil
+                   Watch *watch, const char *alpha, const char *beta) noexcept nogil
 cdef void pack_whole(const Plan *plan, const Stage *stage, char *array, char *packed,
                      char *scratch) noexcept nogil

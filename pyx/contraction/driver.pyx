@@ -379,8 +379,7 @@ cdef void _run_pass(Run *run) noexcept nogil:
 
 
 cdef void run_plan(const Plan *plan, char **data, char **next_data, char *scratch, bint accumulate,
-                   Watch *watch,
-                   const char *alpha, const char *beta) noexcept nogil:
+                   Watch *watch, const char *alpha, const char *beta) noexcept nogil:
     cdef int64_t pass_
     if plan.unaligned and (<size_t>data[0] | <size_t>data[1] | <size_t>data[2]) % plan.alignment:
         plan = plan.unaligned

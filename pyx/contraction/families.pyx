@@ -12,7 +12,7 @@ from shapetools._contraction.packing cimport (
     lay_out_lanes, pad, start_copy, view_in_place, view_packed,
 )
 from shapetools._contraction.problem cimport (
-    Array, Problem, Reach, crowds, first_in_memory, has, lowest, only, reach, volume,
+    ALIASING_BYTES, Array, Problem, Reach, crowds, first_in_memory, has, lowest, only, reach, volume,
 )
 from shapetools._contraction.strategy cimport (
     BATCH, MAX_CANDIDATES, MAX_LANE_AXES, Candidates, Family, K, Layout, M, N, Schedule, Sizes, Strategy,

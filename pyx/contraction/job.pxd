@@ -18,6 +18,7 @@ cdef struct Job:
     int operand_count
     int threads
     int64_t scratch_bytes
+    int64_t constant_bytes  # of the constants that it reads packed
     double cycles  # predicted, from start to finish
     const char *family  # the name of its kernel family
     bint prefetches  # whether `run_job` makes use of `next_data`
@@ -47,6 +48,9 @@ cdef const Job *compile_job(Arena arena, const Nest *nest) except NULL
 # `data` points at the output and each input. `next_data` is what the job will run on next, or NULL.
 cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, bint accumulate,
                   Controls *controls) noexcept nogil
+# For a job with `constant_bytes`: fill that many, once; and before each run, change `data` to point there.
+cdef void pack_constants(const Job *job, char **data, char *packed, char *scratch) noexcept nogil
+cdef void point_at_constants(const Job *job, char **data, char *packed) noexcept nogil
 
 cdef const Hardware *hardware() noexcept nogil
 cdef double byte_cycles(double reuse_distance) noexcept nogil

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from shapetools._contraction cimport cost
 from shapetools._contraction.cost cimport Workload, weigh
 from shapetools._contraction.driver cimport (
-    WORKER_WORDS, Conversion, Loop, Loops, Packing, Plan, Shape, Stage, run_plan,
+    WORKER_WORDS, Conversion, Loop, Loops, Packing, Plan, Shape, Stage, pack_whole, run_plan,
 )
 from shapetools._contraction.families cimport granule, propose
 from shapetools._contraction.nest cimport (
@@ -24,7 +24,7 @@ from shapetools._contraction.strategy cimport (
 )
 from shapetools._kernels.calls cimport cast_fn, run_calls
 from shapetools._kernels.elements cimport (
-    BOOL, ElementType, is_complex, is_inexact, real_of, same_bits, size_of,
+    BOOL, ElementType, element, is_complex, is_inexact, real_of, same_bits, size_of,
 )
 from shapetools._kernels.machine cimport Machine, this_machine
 from shapetools._kernels.prefetch cimport MAX_PREFETCHED, STREAMS, Footprint
@@ -51,9 +51,11 @@ cdef enum:
 # All that is needed only while planning. It lies on the stack, and little of it is touched.
 cdef struct Draft:
     Problem problem
+    Problem in_reals  # the same, if it is real times complex
     Candidates candidates
     View *views
     Array few_arrays[FEW_OPERANDS]
+    Array real_arrays[FEW_OPERANDS]
     View few_views[FEW_OPERANDS]
 
 
@@ -66,9 +68,18 @@ cdef Arena _start(Draft *draft, const Nest *nest):
         owner = Arena.__new__(Arena)
         arrays = <Array *>allocate(owner, nest.operand_count * sizeof(Array))
         draft.views = <View *>allocate(owner, nest.operand_count * sizeof(View))
-    simplify(&draft.problem, nest, arrays)
+    simplify(&draft.problem, nest, arrays, False)
     draft.candidates.count = 0
     return owner
+
+
+cdef double _list_all(Draft *draft, const Nest *nest, double tolerance) noexcept:
+    """The candidates for each way to state the nest. Returns the best one's cycles."""
+    cdef double best = INFINITY
+    if nest.operand_count <= FEW_OPERANDS and is_real_times_complex(nest):
+        simplify(&draft.in_reals, nest, draft.real_arrays, True)
+        best = list_candidates(&draft.candidates, &draft.in_reals, tolerance, best)
+    return list_candidates(&draft.candidates, &draft.problem, tolerance, best)
 
 
 cdef double estimate(const Nest *nest) except -1:
@@ -76,7 +87,7 @@ cdef double estimate(const Nest *nest) except -1:
     cdef Draft draft
     _owner = _start(&draft, nest)
     draft.candidates.is_thorough = False
-    return list_candidates(&draft.candidates, &draft.problem, 0.2)
+    return _list_all(&draft, nest, 0.2)
 
 
 cdef const Job *_build_job(Arena arena, Draft *draft, const Search *search) except NULL:
@@ -91,13 +102,14 @@ cdef const Job *_build_job(Arena arena, Draft *draft, const Search *search) exce
         is_one_call &= not is_packed(strategy, at)
     for at in range(problem.rank):
         is_one_call &= schedule.box[at] == problem.extents[at]
-    job[0] = Job(problem.operand_count, schedule.threads, 0, schedule.cycles, strategy.family.name,
+    job[0] = Job(problem.operand_count, schedule.threads, 0, 0, schedule.cycles, strategy.family.name,
                  schedule.prefetched != 0, is_one_call, NULL, NULL)
     if is_one_call:
         job.calls = strategy.family.build(arena, strategy, schedule, schedule.box, draft.views)
         return job
     cdef Plan *plan = build_plan(arena, strategy, schedule, draft.views)
     job.plan, job.scratch_bytes = plan, plan.shared_bytes + plan.threads * plan.worker_bytes
+    job.constant_bytes = plan.constant_bytes
     cdef const Job *own
     cdef Search fallback
     if strategy.family.is_foreign:
@@ -113,7 +125,7 @@ cdef const Job *compile_job(Arena arena, const Nest *nest) except NULL:
     cdef Search search
     _owner = _start(&draft, nest)
     draft.candidates.is_thorough = draft.problem.iterations >= THOROUGH_ITERATIONS or forced_rank > 0
-    list_candidates(&draft.candidates, &draft.problem, 0.05)
+    _list_all(&draft, nest, 0.05)
     choose(&search, &draft.candidates, True)
     cdef const Job *job = _build_job(arena, &draft, &search)
     if trace is not None:
@@ -127,8 +139,22 @@ cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, 
         run_calls(job.calls, data, accumulate, NULL)
     else:
         run_plan(<const Plan *>job.plan, data, next_data, scratch, accumulate, &controls.watch,
-                 controls.alpha,
-                 controls.beta)
+                 controls.alpha, controls.beta)
+
+
+cdef void pack_constants(const Job *job, char **data, char *packed, char *scratch) noexcept nogil:
+    cdef const Plan *plan = <const Plan *>job.plan
+    cdef const Stage *stage = plan.stages + plan.private_stages + plan.shared_stages
+    while stage < plan.stages + plan.stage_count:
+        pack_whole(plan, stage, data[stage.operand], packed + stage.offset, scratch)
+        stage += 1
+
+
+cdef void point_at_constants(const Job *job, char **data, char *packed) noexcept nogil:
+    cdef const Plan *plan = <const Plan *>job.plan
+    cdef int at
+    for at in range(plan.private_stages + plan.shared_stages, plan.stage_count):
+        data[plan.stages[at].operand] = packed + plan.stages[at].offset
 
 
 cdef const Hardware *hardware() noexcept nogil:
@@ -162,6 +188,7 @@ cdef dict _describe(const Job *job, Search *search):
     operands = range(min(problem.operand_count, 64))
     return {
         "family": job.family.decode(),
+        "accumulator": element(problem.operands[0].seen).name.decode(),
         "extents": [problem.extents[axis] for axis in range(problem.rank)],
         "block": [schedule.box[axis] for axis in range(problem.rank)],
         "lanes": [strategy.lane_axes[at] for at in range(strategy.lane_axis_count)],
@@ -177,6 +204,7 @@ cdef dict _describe(const Job *job, Search *search):
         "split_k": schedule.split_k,
         "is_one_call": job.is_one_call,
         "scratch_bytes": job.scratch_bytes,
+        "constant_bytes": job.constant_bytes,
         "scratch_limit": problem.scratch_limit,
         "cycles": job.cycles,
         "weighings": search.weighings,

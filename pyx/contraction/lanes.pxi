@@ -126,8 +126,9 @@ cdef void count_conflicts(Events *events, const Strategy *strategy, const Sizes 
         return
     cdef Reach span = reach(array, sizes.box, crossed_axes(strategy, operand), machine.cpu.line_bytes)
     events.l1_conflict += accesses * (
-        crowds(span, machine.l1_bytes,
-               machine.cpu.page_bytes) or span.runs * machine.cpu.line_bytes > machine.l1_bytes)
+        crowds(span, machine.l1_bytes, machine.cpu.page_bytes)
+        or max(2 * span.runs * machine.cpu.line_bytes, span.aliases * ALIASING_BYTES) > machine.l1_bytes
+    )
     events.tlb_miss += (
         accesses
         * (span.runs * min(span.least_gap, machine.cpu.page_bytes) > TLB_PAGES * machine.cpu.page_bytes)

@@ -13,6 +13,10 @@ cdef extern from * nogil:
     int member_count "__builtin_popcountll"(uint64_t members)
 
 
+cdef enum:
+    ALIASING_BYTES = 4096
+
+
 cdef struct Array:
     ElementType stored
     ElementType via
@@ -53,6 +57,7 @@ cdef struct Reach:
     uint64_t between_runs  # the axes that step from run to run
     int64_t gaps  # their strides, or-ed together
     int64_t least_gap
+    double aliases  # the runs that lie whole pages apart, and so in the same sets of the L1 cache
 
 
 # A set of axes, or of operands, is a word with a bit for each.
@@ -106,10 +111,14 @@ cdef inline bint crowds(Reach span, int64_t cache_bytes, int64_t way_bytes) noex
     return alignment > span.run_bytes and span.runs * alignment > 0.75 * cache_bytes
 
 
+cdef inline Reach one_run(double run_bytes) noexcept nogil:
+    return Reach(1, run_bytes, 0, 0, 0, 1)
+
+
 cdef inline Reach reach(const Array *array, const int64_t *box, uint64_t axes,
                         int64_t line_bytes) noexcept nogil:
     """A gap of less than a cache line does not end a run."""
-    cdef Reach span = Reach(1, array.stored_size, 0, 0, 0)
+    cdef Reach span = one_run(array.stored_size)
     cdef int64_t stride
     cdef int axis
     if array.any_layout:
@@ -125,4 +134,5 @@ cdef inline Reach reach(const Array *array, const int64_t *box, uint64_t axes,
                 span.between_runs |= only(axis)
                 span.gaps |= stride
                 span.least_gap = span.least_gap or stride
+                span.aliases *= 1 if stride % ALIASING_BYTES else box[axis]
     return span

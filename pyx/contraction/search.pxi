@@ -5,7 +5,7 @@
 # taken a fixed share of the time that a run will.
 
 cdef enum:
-    WEIGHING_CYCLES = 800  # what one call of `weigh` takes
+    WEIGHING_CYCLES = 1500  # what one call of `weigh` takes
     SEARCH_SHARE = 8  # a search takes about one part in this many of a run
     THOROUGH_ITERATIONS = 500_000
     NEGLIGIBLE_CYCLES = 250
@@ -33,12 +33,13 @@ cdef void _weigh_whole(const Strategy *strategy, Schedule *schedule, bint blocke
     weigh(&workload, strategy, schedule, blocked, to_beat)
 
 
-cdef double list_candidates(Candidates *candidates, const Problem *problem, double tolerance) noexcept:
-    """Ask the families in turn, and predict each strategy. Returns the best one's cycles.
+cdef double list_candidates(Candidates *candidates, const Problem *problem, double tolerance,
+                            double best) noexcept:
+    """Ask the families in turn, and predict each strategy. Returns the fewest cycles, or `best` if less.
 
     Unless the search is thorough, stop once no other could gain much, or more than this share.
     """
-    cdef double best = INFINITY, peak = 0, to_beat
+    cdef double peak = 0, to_beat
     cdef Schedule schedule
     cdef bint has_more = True
     cdef int family = 0, at = candidates.count

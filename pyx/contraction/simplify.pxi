@@ -67,22 +67,37 @@ cdef bint _is_plain_copy(const Problem *problem) noexcept:
     )
 
 
-cdef void _choose_semiring(Problem *problem, const Nest *nest) noexcept:
+cdef void _choose_semiring(Problem *problem, const Nest *nest, ElementType accumulator) noexcept:
     problem.semiring = nest.semiring
     if nest.semiring == LOG and nest.update == WRITE and problem.operands[0].rank == problem.rank:
         problem.semiring = MAX_PLUS  # a sum of one term needs no exponential
     if problem.semiring == PLUS_TIMES:
-        problem.arithmetic = &machine.kernels.plain[nest.accumulator]
+        problem.arithmetic = &machine.kernels.plain[accumulator]
     elif problem.semiring == LOG:
-        problem.arithmetic = &machine.kernels.log[nest.accumulator]
+        problem.arithmetic = &machine.kernels.log[accumulator]
     elif problem.semiring == MAX_PLUS:
-        problem.arithmetic = &machine.kernels.max_plus[nest.accumulator]
+        problem.arithmetic = &machine.kernels.max_plus[accumulator]
     else:
-        problem.arithmetic = &machine.kernels.min_plus[nest.accumulator]
+        problem.arithmetic = &machine.kernels.min_plus[accumulator]
 
 
-cdef void simplify(Problem *problem, const Nest *nest, Array *arrays) noexcept:
-    """`arrays` is room for the operands."""
+cdef bint is_real_times_complex(const Nest *nest) noexcept:
+    """Whether real inputs multiply one complex one, whose two parts then never meet."""
+    cdef const Operand *operand
+    cdef int index, complexes = 0
+    if not is_complex(nest.accumulator) or nest.update == SCALE or nest.rank + 1 >= MAX_AXES:
+        return False
+    for index in range(nest.operand_count):
+        operand = &nest.operands[index]
+        if is_complex(operand.via) and (operand.conjugated or not is_complex(operand.stored)):
+            return False
+        complexes += is_complex(operand.via)
+    return complexes == 2 and is_complex(nest.operands[0].via) and nest.operand_count > 2
+
+
+cdef void simplify(Problem *problem, const Nest *nest, Array *arrays, bint as_reals) noexcept:
+    """`arrays` is room for the operands. With `as_reals`, a complex number is two reals on one more axis."""
+    cdef ElementType accumulator = real_of(nest.accumulator) if as_reals else nest.accumulator
     cdef const Operand *given
     cdef Array *array
     cdef int index, axis
@@ -94,17 +109,25 @@ cdef void simplify(Problem *problem, const Nest *nest, Array *arrays) noexcept:
         problem.extents[axis] = nest.extents[axis]
         for index in range(nest.operand_count):
             arrays[index].strides[axis] = nest.operands[index].strides[axis]
+    if as_reals:
+        problem.extents[nest.rank], problem.rank = 2, nest.rank + 1
+        for index in range(nest.operand_count):
+            given = &nest.operands[index]
+            arrays[index].strides[nest.rank] = size_of(real_of(given.stored)) * is_complex(given.via)
     _merge_axes(problem)
     for index in range(nest.operand_count):
         array, given = &arrays[index], &nest.operands[index]
-        array.stored, array.via, array.stored_size = given.stored, given.via, size_of(given.stored)
+        array.stored, array.via = given.stored, given.via
+        if as_reals and is_complex(given.via):
+            array.stored, array.via = real_of(given.stored), real_of(given.via)
+        array.stored_size = size_of(array.stored)
         array.swapped, array.conjugated = given.swapped, given.conjugated and is_complex(given.via)
         array.any_layout, array.constant = given.any_layout, given.constant
         array.reuse_distance = given.reuse_distance
         _sort_axes(problem, array)
-        _see_as(array, nest.accumulator)
+        _see_as(array, accumulator)
     arrays[0].converts |= nest.update == SCALE
-    _choose_semiring(problem, nest)
+    _choose_semiring(problem, nest, accumulator)
     if _is_plain_copy(problem):
         problem.arithmetic = NULL
         _see_as(&arrays[0], arrays[0].stored)

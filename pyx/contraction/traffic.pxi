@@ -53,11 +53,12 @@ cdef bint _is_streamed(const Trial *trial, int index) noexcept:
     cdef const Sizes *sizes = &trial.sizes
     if not sizes.is_streamed or (sizes.partial_share > 0.3 and has_lanes(strategy, index)):
         return False  # AMD's does not follow masked accesses
-    if not sizes.blocked or strategy.lanes == K_LANES:
+    if not sizes.blocked:
         return True
-    cdef Reach span = reach(&trial.problem.operands[index], sizes.box, crossed_axes(strategy, index),
-                            cpu.line_bytes)
-    return span.runs <= cpu.hardware_streams
+    cdef bint has_dots = strategy.lanes == K_LANES  # which finish one run of the sum before the next
+    cdef uint64_t axes = strategy.roles[<int>K] | strategy.lane_set if has_dots else crossed_axes(strategy, index)
+    cdef Reach span = reach(&trial.problem.operands[index], sizes.box, axes, cpu.line_bytes)
+    return span.runs <= cpu.hardware_streams or (has_dots and span.run_bytes >= cpu.page_bytes)
 
 
 cdef double _row_streams(const Trial *trial, int index) noexcept:
@@ -115,7 +116,7 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
         _count_packing(trial, array, &copy, bytes, own * visits)
         return fetch
     if array.constant:
-        fetch = _fetch(Reach(1, bytes, 0, 0, 0), own, visits, array.reuse_distance, later)
+        fetch = _fetch(one_run(bytes), own, visits, array.reuse_distance, later)
     else:
         fetch = _fetch(span, own, 1, array.reuse_distance, 0)
         fetch.is_streamed = copy.is_streamed
@@ -124,7 +125,7 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
         count_waits(trial.events, &fetch, 1)
         trial.events.fork_join += trial.passes * (trial.problem.threads > 1)
         later = max(later, 2.0 * machine.l2_bytes)
-        fetch = _fetch(Reach(1, bytes, 0, 0, 0), own, visits + 1, later, later)
+        fetch = _fetch(one_run(bytes), own, visits + 1, later, later)
     return fetch
 
 

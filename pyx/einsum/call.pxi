@@ -3,9 +3,11 @@
 from cpython.exc cimport PyErr_Occurred
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
+from shapetools._contraction.job cimport SCRATCH_ALIGNMENT
 from shapetools._planner.planning cimport BACKWARD, SCALED
 from shapetools._planner.program cimport (
-    CANCELLED, LEFT_RANGE, OUT_OF_MEMORY, RELEASE_CYCLES, Outcome, run_program, run_sole_job,
+    CANCELLED, LEFT_RANGE, OUT_OF_MEMORY, RELEASE_CYCLES, Outcome, pack_all_constants, run_program,
+    run_sole_job,
 )
 
 from shapetools._einsum.objects import contract_objects
@@ -170,8 +172,28 @@ cdef Compiled _compile_with_constants(Request request):
     cdef Compiled compiled = _compile_with_key(&request)
     if not compiled.planned.saved_bytes:
         return compiled
-    compiled.saved = _new_bytes(compiled.planned.saved_bytes)
+    cdef cnp.ndarray room = _new_bytes(compiled.planned.saved_bytes + SCRATCH_ALIGNMENT)
+    compiled.saved = room[-<size_t>cnp.PyArray_DATA(room) % SCRATCH_ALIGNMENT:]
     cdef Call call = _new_call(None, compiled.saved)
     _execute(None, &compiled.planned.preparation, &request, &call)
-    request.constants = <PyObject *>None
-    return _compile_with_key(&request) if call.left_range else compiled
+    if call.left_range:
+        request.constants = <PyObject *>None
+        return _compile_with_key(&request)
+    if compiled.planned.packs_constants:
+        _pack_constants(compiled, &request)
+    return compiled
+
+
+cdef int _pack_constants(Compiled compiled, const Request *request) except -1:
+    cdef Arena arena = Arena.__new__(Arena)
+    cdef int index, count = request.operand_count
+    cdef char **slots = <char **>allocate(arena, (count + 2) * sizeof(void *))
+    cdef bint is_packed
+    slots[count + 1] = _data(<PyObject *>compiled.saved)
+    for index in range(count):
+        slots[index + 1] = _data(request.operands[index])
+    with nogil:
+        is_packed = pack_all_constants(&compiled.planned.program, slots)
+    if not is_packed:
+        raise MemoryError("einsum could not get the working memory to pack its constants")
+    return 0

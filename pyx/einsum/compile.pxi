@@ -36,7 +36,7 @@ cdef class Compiled(Arena):
     cdef Planned planned
     cdef Order order
     cdef Result *results
-    cdef cnp.ndarray saved  # what its constants were contracted to
+    cdef cnp.ndarray saved  # its constants, contracted and packed
     cdef int64_t room_needed  # for the default limit on memory still to hold; 0 if that is no question
     cdef bint is_reusable
     # For the cache:
@@ -197,10 +197,10 @@ cdef int _state_problem(Arena arena, Problem *problem, const Request *request, c
     cdef const Options *options = &request.options
     for index in range(count):
         _describe_array(&arrays[index], _operand(request, index))
-    for index in <object>request.conjugated or ():
-        arrays[index].conjugated = True
-    for index in <object>request.constants or ():
-        arrays[index].constant = True
+        if <object>request.conjugated is not None:
+            arrays[index].conjugated = index in <object>request.conjugated
+        if <object>request.constants is not None:
+            arrays[index].constant = index in <object>request.constants
     cdef Array *output = NULL
     if <object>request.output is not None:
         output = &arrays[count]

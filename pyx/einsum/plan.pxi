@@ -142,12 +142,12 @@ cdef class Plan:
             _set_output(&request, out)
         return _run_forward(self.compiled_for(&request), &request, None, None)
 
-    cdef tuple with_constants(self, tuple operands):
+    cdef tuple with_constants(self, PyObject **operands):
         cdef list merged = list(self.models)
         cdef Py_ssize_t index, taken = 0
         for index in range(len(merged)):
             if index not in self.constants:
-                merged[index] = operands[taken]
+                merged[index] = <object>operands[taken]
                 taken += 1
         return tuple(merged)
 
@@ -156,7 +156,7 @@ cdef class Plan:
             raise ShapeError(f"the plan is for {len(self.shapes)} operand(s), but {len(operands)} were given")
         operands = _as_own_arrays(operands, "a plan")
         if self.constants is not None:
-            operands = self.with_constants(operands)
+            operands = self.with_constants(items_of(operands))
         if executor is None:
             return self.run(items_of(operands), out, progress)
         return self.run_on(executor, operands, out, progress)
@@ -284,9 +284,11 @@ cdef object _vectorcall(Plan plan, PyObject **arguments, size_t flagged_count, P
             executor = <object>arguments[count + index]
         else:
             raise TypeError(f"a plan takes no keyword argument {keyword!r}")
-    if count == len(plan.models) and plan.constants is None and executor is None and count:
-        if _are_plain_arrays(arguments, count):
+    if count == len(plan.shapes) and executor is None and count and _are_plain_arrays(arguments, count):
+        if plan.constants is None:
             return plan.run(arguments, out, progress)
+        operands = plan.with_constants(arguments)
+        return plan.run(items_of(operands), out, progress)
     return plan.call(tuple([<object>arguments[index] for index in range(count)]), out, progress, executor)
 
 

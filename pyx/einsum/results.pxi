@@ -1,6 +1,7 @@
 # The arrays that a call returns: their shapes and strides, and how they are made.
 
 from cpython.ref cimport Py_INCREF
+from libc.stdlib cimport llabs
 
 from shapetools._planner.subscripts cimport Equation
 from shapetools._runtime.buffers cimport LARGE_RESULT_BYTES, restore_allocator, use_buffers
@@ -57,8 +58,8 @@ cdef int _describe_like(Arena arena, Result *result, cnp.dtype dtype, cnp.ndarra
         result.shape[axis] = model.shape[axis]
         is_broadcast |= model.strides[axis] == 0 and model.shape[axis] > 1
     for axis in range(model.ndim):
-        place, stride = axis, abs(model.strides[axis])
-        while place and not is_broadcast and abs(model.strides[axes[place - 1]]) < stride:
+        place, stride = axis, llabs(model.strides[axis])
+        while place and not is_broadcast and llabs(model.strides[axes[place - 1]]) < stride:
             axes[place] = axes[place - 1]
             place -= 1
         axes[place] = axis

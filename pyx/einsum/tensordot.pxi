@@ -13,9 +13,13 @@ from shapetools._einsum.masked import contract_masked
 cdef object LABEL_NUMBERS = range(2 * MAX_RANK)
 
 
+cdef inline bint _is_iterable(axes) except -1:
+    return type(axes) is tuple or type(axes) is list or (type(axes) is not int and np.iterable(axes))
+
+
 cdef list _read_axes(axes, int ndim, str name):
     cdef list found = []
-    for axis in axes if np.iterable(axes) else [axes]:
+    for axis in axes if _is_iterable(axes) else [axes]:
         axis = PyNumber_Index(axis)
         if not -ndim <= axis < ndim:
             raise np.exceptions.AxisError(axis, ndim, name)
@@ -30,7 +34,7 @@ cdef int _pair_axes(int *partners, axes, cnp.ndarray a, cnp.ndarray b) except -1
     cdef int axis, count
     for axis in range(b.ndim):
         partners[axis] = -1
-    if type(axes) is int or not np.iterable(axes):
+    if not _is_iterable(axes):
         if PyNumber_Index(axes) > min(a.ndim, b.ndim):
             raise ShapeError(f"tensordot cannot sum {axes} axes of arrays that have {a.ndim} and {b.ndim}")
         count = max(axes, 0)

@@ -45,6 +45,7 @@ cdef Variant _compile_step(Graph graph, Arena lasting, const Group *group, const
                            double scratch_limit) except *:
     cdef NestStorage storage
     cdef Tensor *tensor
+    cdef int index
     for tensor in step.operands[:step.operand_count]:
         if tensor.slot == PER_SLICE:
             _pack_strides(graph, tensor)
@@ -52,7 +53,12 @@ cdef Variant _compile_step(Graph graph, Arena lasting, const Group *group, const
     nest.scratch_limit = scratch_limit
     if group.threads > 1:
         nest.threads = 1
-    return Variant(compile_job(lasting, nest), _dense_bytes(graph, group, step))
+    for index in range(step.operand_count if group.slicing else 0):
+        nest.operands[index].constant &= not _sliced_labels(step.operands[index], group.slicing)
+    cdef const Job *job = compile_job(lasting, nest)
+    cdef int64_t offset = graph.saved_bytes + graph.packed_bytes
+    graph.packed_bytes += job.constant_bytes
+    return Variant(job, _dense_bytes(graph, group, step), offset)
 
 
 cdef int _compile_variants(Graph graph, Arena lasting, Instruction *instruction, const Loop *loop,
@@ -170,7 +176,7 @@ cdef int _assemble(Graph graph, Arena lasting, Program *program, double tensor_b
     program[0] = Program(
         loops=NULL, loop_count=0, scratch_bytes=0, workspace_bytes=0, cycles=0, work=0, sole_job=NULL,
         zero=_zero(graph, lasting), accumulator=graph.accumulator, checks_range=graph.checks_range,
-        mantissa_bytes=0,
+        saved_slot=graph.problem.equation.operand_count + 1, mantissa_bytes=0,
     )
     while group:
         program.loop_count += 1

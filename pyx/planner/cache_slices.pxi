@@ -12,7 +12,7 @@ cdef enum:
     WORTH_THREADS = 15_000
     MEETING_CYCLES = 3000  # for threads to start and finish a job together
 
-# A smaller gain is within the error of the estimates. Slices that spare an intermediate need none.
+# A smaller gain is within the error of the estimates.
 cdef double WORTH_SLICING = 0.08
 
 
@@ -62,7 +62,7 @@ cdef double _try_chunk(Graph graph, Steps steps, Trial *trial, double partial_by
 cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_t label, double room,
                     Trial *best) except -1:
     cdef int64_t chunks, chunk, extent = _extent(graph, label)[0]
-    cdef double step_bytes, cache_bytes, apart = 0, reused_bytes = 0, margin = WORTH_SLICING
+    cdef double step_bytes, cache_bytes, apart = 0, reused_bytes = 0, spared_bytes = 0
     cdef Trial trial
     cdef Step *step
     cdef Tensor *tensor
@@ -79,7 +79,9 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
             step_bytes += _tensor_bytes(graph, tensor) if _has(tensor, label) else 0
         reused_bytes = max(reused_bytes, step_bytes)
         if _stays_inside(step.operands[0]):
-            margin = 0
+            spared_bytes += _tensor_bytes(graph, step.operands[0])
+    # An intermediate that need not travel between cores is a sure gain.
+    cdef double margin = WORTH_SLICING * apart - spared_bytes * byte_cycles(INFINITY)
     cdef double partial_bytes = _partial_bytes(graph, steps, &trial.slicing)
     for at in range(2):
         cache_bytes = hardware().l2_bytes / (2.0 if at == 0 else 6.0)
@@ -91,7 +93,7 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
             continue
         trial.slicing.chunks[0] = chunk
         trial.saving = apart - _try_chunk(graph, steps, &trial, partial_bytes, room)
-        if trial.saving > max(best.saving, margin * apart):
+        if trial.saving > max(best.saving, margin):
             best[0] = trial
     return 0
 

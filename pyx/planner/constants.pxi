@@ -51,6 +51,7 @@ cdef void _mark_constant_steps(Graph graph) noexcept:
         if size <= max(read, FREELY_KEPT_BYTES) and (graph.problem.memory_limit < 0 or size <= room):
             if not _excess_elements(graph, step):
                 step.phase, step.operands[0].constant = ONCE, True
+                step.operands[0].may_stay_packed = graph.problem.memory_limit < 0
                 room -= size
 
 

@@ -1,5 +1,6 @@
 # An einsum as tensors and the steps between them. This is what the planner's passes work on.
 
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from shapetools._contraction.nest cimport WRITE, Update
@@ -22,6 +23,7 @@ cdef struct Tensor:
     bint swapped
     bint conjugated
     bint constant
+    bint may_stay_packed  # from run to run, which takes as much memory again
     bint is_dense  # the order of its labels gives its strides, the last innermost
     bint any_layout  # that order is yet to be chosen
     bint in_cache  # for predictions: whether it is, whatever its size suggests
@@ -110,6 +112,7 @@ cdef class Graph(Arena):
     cdef double element_cycles
     cdef bint checks_range
     cdef int64_t saved_bytes
+    cdef int64_t packed_bytes  # of constants, which follow the saved intermediates
     cdef double late_bytes  # of the results that wait for the late steps
     cdef Group *first_group
     cdef Group *last_group
@@ -156,7 +159,8 @@ cdef Tensor *_new_tensor(Graph graph, int slot, ElementType stored, int rank) ex
     new_list(graph, &tensor.strides, rank)
     tensor.slot, tensor.stored, tensor.via = slot, stored, stored
     tensor.swapped = tensor.conjugated = tensor.is_dense = tensor.any_layout = tensor.in_cache = False
-    tensor.constant = tensor.offset = tensor.readers = tensor.loop_readers = tensor.allocation = 0
+    tensor.constant = tensor.may_stay_packed = False
+    tensor.offset = tensor.readers = tensor.loop_readers = tensor.allocation = 0
     tensor.producer, tensor.first_reader, tensor.gradient = NULL, NULL, NULL
     return tensor
 
@@ -195,6 +199,8 @@ cdef Tensor *_new_input(Graph graph, int slot, const st_shape *term, const Array
         tensor.via = real_of(tensor.via)
     tensor.conjugated &= is_complex(tensor.via)
     tensor.constant = array.constant and graph.problem.range == CHECKED
+    if tensor.constant and graph.problem.memory_limit < 0:  # a sliding window would grow when packed
+        tensor.may_stay_packed = _tensor_bytes(graph, tensor) <= 2 * _occupied_bytes(array, term.ndim)
     return tensor
 
 
@@ -204,7 +210,7 @@ cdef double _occupied_bytes(const Array *array, int rank) noexcept:
     cdef int axis
     for axis in range(rank):
         elements *= array.shape[axis] if array.strides[axis] else 1
-        span += <double>abs(array.strides[axis]) * max(array.shape[axis] - 1, 0)
+        span += <double>llabs(array.strides[axis]) * max(array.shape[axis] - 1, 0)
     return min(elements, span)
 
 

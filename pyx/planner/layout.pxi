@@ -18,7 +18,7 @@ cdef int _compare_strides(Graph graph, int64_t label, int64_t other) noexcept:
     cdef int verdict = 0
     cdef int64_t stride, other_stride
     for tensor in graph.inputs[:graph.problem.equation.operand_count]:
-        stride, other_stride = abs(_stride(tensor, label)), abs(_stride(tensor, other))
+        stride, other_stride = llabs(_stride(tensor, label)), llabs(_stride(tensor, other))
         if stride and other_stride:
             if other_stride <= stride:
                 return -1
@@ -84,7 +84,7 @@ cdef void _follow(int64_t *order, int rank, const Tensor *guide, const Tensor *u
     cdef int at, place
     for at in range(rank):
         label = order[at]
-        stride = 0 if unless and _stride(unless, label) else abs(_stride(guide, label))
+        stride = 0 if unless and _stride(unless, label) else llabs(_stride(guide, label))
         place = at
         while place and strides[place - 1] and (not stride or strides[place - 1] < stride):
             order[place], strides[place] = order[place - 1], strides[place - 1]

@@ -101,6 +101,7 @@ cdef Nest *_build_nest(Graph graph, NestStorage *storage, const Step *step) exce
         if index and is_complex(tensor.via):
             operands[index].conjugated = tensor.conjugated != (step.conjugates and index > 1)
         operands[index].any_layout = tensor.any_layout
+        operands[index].constant = tensor.may_stay_packed and step.phase != ONCE
         operands[index].reuse_distance = _reuse_distance(graph, tensor)
         strides += found.count
     return &storage.nest

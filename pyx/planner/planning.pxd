@@ -83,7 +83,8 @@ cdef struct Planned:
     Program program
     Program preparation  # to run once, where there are constants: it fills the saved intermediates
     int64_t *result_strides  # of a new result
-    int64_t saved_bytes
+    int64_t saved_bytes  # packed constants included
+    bint packs_constants
 
 
 cdef Order choose_order(const Problem *problem)

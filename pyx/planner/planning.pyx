@@ -128,7 +128,7 @@ cdef double _finish(Graph graph, Arena lasting, Planned *planned, const Attempt 
     if attempt.tensor_bytes == INFINITY:
         raise MemoryError("einsum needs more working memory than can be allocated")
     limit += attempt.allowance - graph.saved_bytes
-    planned.result_strides, planned.saved_bytes = attempt.result_strides, graph.saved_bytes
+    planned.result_strides = attempt.result_strides
     planned.preparation.loop_count = planned.preparation.workspace_bytes = 0
     if graph.saved_bytes and graph.problem.purpose == FORWARD:
         graph.first_group = graph.last_group = NULL
@@ -137,6 +137,7 @@ cdef double _finish(Graph graph, Arena lasting, Planned *planned, const Attempt 
         _assemble(graph, lasting, &planned.preparation, _allocate_tensors(graph), limit)
         graph.first_group = groups
     _assemble(graph, lasting, &planned.program, attempt.tensor_bytes, limit)
+    planned.saved_bytes, planned.packs_constants = graph.saved_bytes + graph.packed_bytes, graph.packed_bytes > 0
     cdef double workspace = max(planned.program.workspace_bytes, planned.preparation.workspace_bytes)
     return workspace + graph.saved_bytes - attempt.allowance
 

@@ -41,6 +41,7 @@ cdef enum Rescaling:
 cdef struct Variant:
     const Job *job
     int64_t dense_bytes  # of the intermediate to examine or rescale; 0 if it is not one run of memory
+    int64_t constants_offset  # in the saved slot, if the job packs constants
 
 
 cdef struct Instruction:
@@ -89,6 +90,7 @@ cdef struct Program:
     const char *zero  # the sum of no terms
     ElementType accumulator
     bint checks_range
+    int saved_slot
     int64_t mantissa_bytes  # of the result, if that is to keep an exponent of its own
 
 
@@ -109,6 +111,8 @@ cdef enum Outcome:
 
 
 cdef Outcome run_program(const Program *program, char **slots, Run *run) noexcept nogil
+# Once, before any run, if some job packs constants. Returns False if there is no memory to do it in.
+cdef bint pack_all_constants(const Program *program, char **slots) noexcept nogil
 
 
 cdef inline void start_run(Run *run) noexcept nogil:

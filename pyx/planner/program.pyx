@@ -2,7 +2,9 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from shapetools._contraction.job cimport SCRATCH_ALIGNMENT, Controls, Job, run_job, run_one_call
+from shapetools._contraction.job cimport (
+    SCRATCH_ALIGNMENT, Controls, Job, pack_constants, point_at_constants, run_job, run_one_call,
+)
 from shapetools._runtime.buffers cimport acquire_workspace, release_workspace
 from shapetools._runtime.platform cimport atomic_add, atomic_load, atomic_store
 from shapetools._runtime.pool cimport Watch, run_tasks, share_start, should_stop
@@ -62,6 +64,8 @@ cdef inline void _run_instruction(const Instruction *instruction, Cursor *cursor
     cdef int at
     for at in range(job.operand_count):
         data[at] = _locate(&addresses[at], cursor)
+    if job.constant_bytes:
+        point_at_constants(job, data, frame.slots[frame.program.saved_slot] + variant.constants_offset)
     if job.prefetches and cursor.has_next:
         next_data = data + job.operand_count
         for at in range(job.operand_count):
@@ -169,3 +173,30 @@ cdef Outcome run_program(const Program *program, char **slots, Run *run) noexcep
         return LEFT_RANGE if run.is_out_of_range else CANCELLED
     _finish_mantissa(program, run, slots[0])
     return FINISHED
+
+
+cdef void _pack_constants(const Program *program, const Loop *loop, const Instruction *instruction,
+                          char **slots, char *scratch) noexcept nogil:
+    cdef char **data = <char **>scratch
+    cdef const Variant *variant
+    cdef int at, ragged
+    for at in range(instruction.variants.job.operand_count):
+        if instruction.addresses[at].slot > 0:
+            data[at] = slots[instruction.addresses[at].slot] + instruction.addresses[at].offset
+    for ragged in range(instruction.ragged + 1):
+        variant = &instruction.variants[ragged]
+        if variant.job.constant_bytes and not ragged & ~instruction.ragged:
+            pack_constants(variant.job, data, slots[program.saved_slot] + variant.constants_offset,
+                           scratch + loop.pointer_bytes)
+
+
+cdef bint pack_all_constants(const Program *program, char **slots) noexcept nogil:
+    cdef char *scratch = acquire_workspace(program.scratch_bytes)
+    cdef int loop, at
+    if not scratch:
+        return False
+    for loop in range(program.loop_count):
+        for at in range(program.loops[loop].instruction_count):
+            _pack_constants(program, &program.loops[loop], &program.loops[loop].instructions[at], slots, scratch)
+    release_workspace(scratch)
+    return True

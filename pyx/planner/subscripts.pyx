@@ -94,7 +94,7 @@ cdef void _push_labels(st_shape *term, Tokens tokens, int width, int named_count
 
 cdef int _expand_term(Arena arena, Equation *equation, int operand, Tokens tokens, int rank,
                       int named_count) except -1:
-    cdef int ellipses = _count_ellipses(tokens), width = rank - (tokens.count - ellipses)
+    cdef int label, ellipses = _count_ellipses(tokens), width = rank - (tokens.count - ellipses)
     cdef st_shape old_keys = equation.keys
     if ellipses > 1:
         raise ShapeError(f"operand {operand} has more than one ellipsis")

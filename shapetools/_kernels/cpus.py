@@ -42,6 +42,40 @@ ZEN5_PRICES: dict[str, Any] = {
     "exposed_unprefetched": 0.6,
 }
 
+ZEN3_PRICES: dict[str, Any] = {
+    "events": {
+        "multiply_add": 0.5,
+        "load": 0.13,
+        "split_load": 0.29,
+        "store": 0.61,
+        "partial_store": 2.1,
+        "shuffle": 0.31,
+        "tile": 13,
+        "factor": 1.3,
+        "element": 0.59,
+        "block": 210,
+        "run": 1.3,
+        "vector": 1.4,
+        "l2_line": 0.43,
+        "spilled_line": 2,
+        "l1_conflict": 0.38,
+        "l2_conflict": 1.9,
+        "tlb_miss": 0.31,
+        "l3_wait": 0.27,
+        "memory_wait": 4.6,
+        "run_wait": 1.5,
+        "l3_line": 0.6,
+        "memory_line": 3.3,
+        "memory_run": 67,
+        "prefetch": 2.4,
+        "fork_join": 8600,
+        "worker": 230,
+        "shared_line": 220,
+    },
+    "exposed": 0.2,
+    "exposed_unprefetched": 0.6,
+}
+
 # For CPUs that nobody has measured.
 GENERIC: Configuration = {
     "name": "generic",
@@ -55,23 +89,21 @@ GENERIC: Configuration = {
     "prefetches_streams": True,
     "prefetches_panels": True,
     "saturating_share": 0.2,
-    "blas_byte": 0.02,
+    "blas_byte": 0.025,
     "thread_cycles": 8000,
     "prices": ZEN5_PRICES,
 }
 
 ZEN5 = GENERIC | {"name": "Zen 5", "cycles_per_second": 3.7e9, "l3_share": 0.7}
 
-# These facts were measured on Zen 3 with the same kernels, but the whole has not been run there. Its hardware
-# prefetch is best for a few long runs, and 16 of them are a fifth slower than 8. Prefetching panels costs a
-# tile 4%. AVX2 stores part of a vector in pieces.
-ZEN3_EVENTS = {"partial_store": 1.4, "prefetch": 3.3, "fork_join": 5600}
+# Its hardware prefetch is best for a few long runs, and 16 of them are a fifth slower than 8. Prefetching
+# panels costs a tile 4%.
 ZEN3 = GENERIC | {
     "name": "Zen 3",
     "hardware_streams": 8,
     "prefetches_streams": False,
     "prefetches_panels": False,
-    "prices": ZEN5_PRICES | {"events": ZEN5_PRICES["events"] | ZEN3_EVENTS},
+    "prices": ZEN3_PRICES,
 }
 
 # The vendor, family and models, as CPUID gives them.

@@ -26,7 +26,7 @@ cdef platform.pthread_mutex_t turn
 
 
 cdef bint _is_plain_matrix(const Problem *problem, const Array *matrix) noexcept:
-    if matrix.converts or matrix.conjugated or matrix.rank != 2:
+    if matrix.converts or matrix.conjugated or matrix.constant or matrix.rank != 2:
         return False
     cdef int64_t inner = matrix.strides[matrix.order[0]], outer = matrix.strides[matrix.order[1]]
     return (
