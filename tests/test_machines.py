@@ -17,10 +17,10 @@ many_cores = pytest.mark.parametrize("cores", [16, 64, 192])
 L2_BYTES = machine.cache_sizes[1]
 
 
-def on(cores, subscripts, *shapes, threads=None):
+def on(cores, subscripts, *shapes, threads=None, configuration=cpus.GENERIC):
     pool.assume_cores(cores)
     st.set_num_threads(threads or cores)
-    with machine.assume(blas_byte=1):
+    with machine.assume(**configuration | {"blas_byte": 1}):
         return chosen(subscripts, *shapes)
 
 
@@ -71,7 +71,7 @@ def test_blas_takes_the_largest_products_in_few_calls(isa):
 
 
 def test_a_prediction_is_counts_times_prices():
-    prices = machine.configuration["prices"]
+    prices = cpus.GENERIC["prices"]
     way = on(2, "ij,jk->ik", (300, 400), (400, 500))
     counts, *shares = way["workload"].values()
     assert list(counts) == list(prices["events"])
@@ -95,8 +95,7 @@ def test_a_prediction_is_counts_times_prices():
 def test_the_configuration_follows_the_microarchitecture(identity, name):
     configuration = cpus.configuration_for(*identity)
     assert configuration["name"] == name
-    with machine.assume(**configuration):
-        way = on(2, "ij,jk->ik", (2000, 2000), (2000, 2000))
+    way = on(2, "ij,jk->ik", (2000, 2000), (2000, 2000), configuration=configuration)
     assert way["prefetches_panels"] == (name != "Zen 3")
 
 

@@ -38,10 +38,14 @@ def test_weights_are_packed(rng, threads, dtype, rows):
 def test_any_strategy_with_any_operands_constant(seed):
     rng = np.random.default_rng(seed)
     subscripts = str(rng.choice(["ab,cb,cd,ed->ae", "abc,cbd->da", "abe,cbe,ac->ce", "ab,cb,dc,de->ea"]))
-    extents = {label: int(rng.choice([3, 17, 70, 150])) for label in "bcde"} | {"a": int(rng.choice([5, 1001]))}
+    extents = {label: int(rng.choice([3, 17, 70, 150])) for label in "bcde"} | {
+        "a": int(rng.choice([5, 1001]))
+    }
     terms = subscripts.split("->")[0].split(",")
     layouts = rng.choice(["C", "F", "stepped", "swapped"], len(terms))
-    operands = [random_array(rng, [extents[x] for x in t], "f8", y) for t, y in zip(terms, layouts, strict=True)]
+    operands = [
+        random_array(rng, [extents[x] for x in t], "f8", y) for t, y in zip(terms, layouts, strict=True)
+    ]
     constants = [at for at in range(1, len(terms)) if at == 1 or rng.random() < 0.6]
     others = [x for at, x in enumerate(operands) if at not in constants]
     expected = np.einsum(subscripts, *operands, optimize=True)
@@ -53,7 +57,9 @@ def test_any_strategy_with_any_operands_constant(seed):
 def test_a_sliced_chain_reads_packed_weights(rng):
     x, up, down = (whole_numbers(rng, shape, "f4") for shape in [(30_011, 24), (40, 24), (24, 40)])
     path = ["einsum_path", (0, 1), (0, 1)]
-    plan, jobs = compiled(lambda: st.einsum_plan("ab,cb,dc->ad", x, up, down, constants=[1, 2], optimize=path))
+    plan, jobs = compiled(
+        lambda: st.einsum_plan("ab,cb,dc->ad", x, up, down, constants=[1, 2], optimize=path)
+    )
     assert plan.slices > 1
     assert packs(jobs)
     assert_array_equal(plan(x), x @ up.T @ down.T)

@@ -100,10 +100,12 @@ def test_memory_stays_flat_over_changing_shapes(calls):
                 case _:
                     st.einsum(f"{chr(0x4E00 + int(i) * int(m))}j,jk,kl", a, b, c)
 
-    run(20_000)
-    before, references = memory("VmRSS"), (sys.getrefcount(block), sys.getrefcount(block.dtype))
+    references = sys.getrefcount(block), sys.getrefcount(block.dtype)
+    run(40_000)
+    before = memory("VmRSS")
     run(calls)
     assert memory("VmRSS") - before < 3 * MIB
+    functions.clear_cache()
     assert (sys.getrefcount(block), sys.getrefcount(block.dtype)) == references
 
 

@@ -18,7 +18,7 @@ from shapetools._contraction.strategy cimport (
     BATCH, ROLE_COUNT, K, Layout, M, N, Schedule, Sizes, Strategy, crossed_axes, has_lanes, is_packed,
     lane_role,
 )
-from shapetools._kernels.calls cimport K_LANES, N_LANES, item_size
+from shapetools._kernels.calls cimport K_LANES, MAX_SHORT_SUM, N_LANES, item_size
 from shapetools._kernels.elements cimport is_inexact, same_bits, size_of
 from shapetools._kernels.machine cimport Configuration, Events, Machine, Prices, this_machine
 from shapetools._kernels.prefetch cimport MAX_PREFETCHED

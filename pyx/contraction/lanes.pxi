@@ -7,7 +7,7 @@ cdef enum:
     TLB_PAGES = 64  # that the first level of the TLB holds
     WORTH_PACKING = 16  # uses of each element
     # Below this many iterations, one element at a time finishes before a better way could be found.
-    TRIVIAL_ITERATIONS = 48
+    TRIVIAL_ITERATIONS = 12
 
 ctypedef void (*offer_fn)(Candidates *, Strategy *) noexcept
 

@@ -11,7 +11,11 @@ cdef int64_t row_step(const Strategy *strategy, const int64_t *box, int index) n
     cdef const Array *array = &strategy.problem.operands[index]
     cdef uint64_t rows = strategy.roles[<int>M if strategy.a else <int>BATCH]
     cdef int axis
-    if (strategy.a or strategy.lanes == K_LANES) and not is_packed(strategy, index):
+    cdef bint takes_rows = strategy.a or strategy.lanes == K_LANES or (
+        volume(box, strategy.lane_set) <= strategy.lane_count
+        and volume(box, strategy.roles[<int>K]) > MAX_SHORT_SUM
+    )
+    if takes_rows and not is_packed(strategy, index):
         for axis in array.order[:array.rank]:
             if has(rows, axis) and box[axis] > 1:
                 return llabs(array.strides[axis])

@@ -8,7 +8,7 @@ cdef enum:
     WEIGHING_CYCLES = 1500  # what one call of `weigh` takes
     SEARCH_SHARE = 8  # a search takes about one part in this many of a run
     THOROUGH_ITERATIONS = 500_000
-    NEGLIGIBLE_CYCLES = 250
+    NEGLIGIBLE_CYCLES = 1200  # about what it takes to ask one more family
     SMALLEST_FOOTPRINT = 4096  # a smaller block gains nothing more from any cache
     MAX_RAGGED_AXES = 2  # beside the lanes'; each doubles the number of block shapes
 

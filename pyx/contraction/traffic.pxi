@@ -56,7 +56,8 @@ cdef bint _is_streamed(const Trial *trial, int index) noexcept:
     if not sizes.blocked:
         return True
     cdef bint has_dots = strategy.lanes == K_LANES  # which finish one run of the sum before the next
-    cdef uint64_t axes = strategy.roles[<int>K] | strategy.lane_set if has_dots else crossed_axes(strategy, index)
+    cdef uint64_t summed = strategy.roles[<int>K] | strategy.lane_set
+    cdef uint64_t axes = summed if has_dots else crossed_axes(strategy, index)
     cdef Reach span = reach(&trial.problem.operands[index], sizes.box, axes, cpu.line_bytes)
     return span.runs <= cpu.hardware_streams or (has_dots and span.run_bytes >= cpu.page_bytes)
 

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from shapetools._runtime.buffers cimport memory_room
 
 cdef enum:
-    SET_BITS = 9
+    SET_BITS = 11
     WAYS = 4
     CAPACITY = WAYS << SET_BITS
     MAX_CACHED_BYTES = 32 << 20

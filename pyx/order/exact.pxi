@@ -113,7 +113,6 @@ cdef int _append_subset(Tree *tree, const Network *network, const Subset *subset
 
 
 cdef enum:
-    ALWAYS_EXACT = 8  # tensors; about as quick as any other search
     FEW_LABELS = 512
 
 

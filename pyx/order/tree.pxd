@@ -7,6 +7,10 @@ from shapetools._runtime.pool cimport Watch
 from shapetools._shape.small cimport st_shape
 
 
+cdef enum:
+    ALWAYS_EXACT = 8  # up to this many tensors, trying all trees is as quick as any other search
+
+
 # Tensors as lists of distinct labels, which number the extents. A label that one tensor alone has, and the
 # output has not, is already summed. Prices are those of one core. Limits count elements and may be INFINITY;
 # the inputs and the final result never count.

@@ -8,8 +8,9 @@ from libc.math cimport ceil
 cdef enum:
     MAX_CHAIN = 128  # steps; the search is quadratic in them
     LABELS_TRIED = 4
-    TRY_SLICES_FROM = 15_000  # cycles per step. A shorter one is in cache already, and the search is not free
+    TRY_SLICES_FROM = 100_000  # cycles per step. A shorter one is in cache already, and trying is not free
     WORTH_THREADS = 15_000
+    WORTH_SHARING_A_CHAIN = 30_000  # cycles, in all its steps
     MEETING_CYCLES = 3000  # for threads to start and finish a job together
 
 # A smaller gain is within the error of the estimates.
@@ -80,8 +81,8 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
         reused_bytes = max(reused_bytes, step_bytes)
         if _stays_inside(step.operands[0]):
             spared_bytes += _tensor_bytes(graph, step.operands[0])
-    # An intermediate that need not travel between cores is a sure gain.
-    cdef double margin = WORTH_SLICING * apart - spared_bytes * byte_cycles(INFINITY)
+    # An intermediate that needs no memory of its own is a sure gain.
+    cdef double margin = WORTH_SLICING * apart - spared_bytes * FRESH_BYTE_CYCLES
     cdef double partial_bytes = _partial_bytes(graph, steps, &trial.slicing)
     for at in range(2):
         cache_bytes = hardware().l2_bytes / (2.0 if at == 0 else 6.0)
@@ -98,6 +99,31 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
     return 0
 
 
+cdef bint _is_outer_label(Steps steps, int64_t label) noexcept:
+    """Whether every step keeps it, and none needs it to fill its vectors."""
+    cdef const Step *step
+    cdef int64_t stride
+    for step in steps.items[:steps.count]:
+        stride = llabs(_stride(step.operands[0], label))
+        if stride <= size_of(step.operands[0].stored):
+            return False
+    return True
+
+
+cdef void _share_outer_label(Graph graph, Steps steps, double cycles, Trial *best) noexcept:
+    """For a chain too short to repay estimates: one chunk for each thread, if that is sure to gain."""
+    cdef const Tensor *last = steps.items[steps.count - 1].operands[0]
+    cdef int threads = <int>min(graph.threads, cycles / WORTH_THREADS)
+    cdef int64_t label, longest = 4 * threads - 1
+    for label in values(&last.labels)[:last.labels.ndim]:
+        if _extent(graph, label)[0] > longest and _is_outer_label(steps, label):
+            longest = _extent(graph, label)[0]
+            best.slicing.count, best.slicing.labels[0] = 1, label
+            best.slicing.chunks[0] = divide_up(longest, threads)
+            best.parts = best.threads = divide_up(longest, best.slicing.chunks[0])
+            best.saving = cycles - cycles / threads
+
+
 cdef int _best_trial(Graph graph, Steps steps, double room, Trial *best) except -1:
     """Try the labels that most bytes have."""
     cdef double rough = 0
@@ -108,6 +134,8 @@ cdef int _best_trial(Graph graph, Steps steps, double room, Trial *best) except 
     for step in steps.items[:steps.count]:
         rough += _rough_cycles(graph, step)
     if rough < TRY_SLICES_FROM * steps.count:
+        if rough > WORTH_SHARING_A_CHAIN and graph.threads > 1:
+            _share_outer_label(graph, steps, rough, best)
         return 0
     cdef double *whole_cycles = <double *>allocate(graph, steps.count * sizeof(double))
     cdef size_t size = graph.extents.ndim * sizeof(double)

@@ -10,7 +10,7 @@ from shapetools._planner.program cimport EXPONENT_BYTES, MAX_RAGGED_LABELS
 cdef enum:
     DEFAULT_GOAL_BYTES = 256 << 20
     SCRATCH_BYTES = 4 << 20  # what a job may need on each thread to run at its full speed
-    SMALL_PRODUCTS = 1 << 20  # a smaller einsum is not worth asking the system for its limits
+    SMALL_SIZE = 1 << 20  # with fewer bytes or products, it is not worth asking the system for its limits
     MAX_LABELS_SPARED = 6
     MAX_LABEL_TRIALS = 1 << 15  # in steps: for each further cut, as many labels as this allows are tried
 

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 
 from shapetools._contraction.job cimport byte_cycles, multiply_add_cycles
-from shapetools._order.tree cimport Network, Tree, find_tree
+from shapetools._order.tree cimport ALWAYS_EXACT, Network, Tree, find_tree
 
 cdef enum:
     PLANNED_STEP_CYCLES = 4000  # to plan and start a step
@@ -86,6 +86,20 @@ cdef Order _search(Graph graph, Limits limits):
     return order
 
 
+cdef Order _search_within_limits(Graph graph, Limits *limits):
+    """Find the limits too. A few operands are solved first, since their peak mostly settles those."""
+    cdef Order order = None
+    cdef double peak = INFINITY
+    if graph.problem.equation.operand_count <= ALWAYS_EXACT:
+        order = _search(graph, Limits(INFINITY, INFINITY))
+        peak = order.figures.peak_bytes * GRADIENT_MEMORY_FACTOR
+    limits[0] = _find_limits(graph, peak)
+    if order is None or peak > _tensor_share(graph, limits.goal):
+        order = _search(graph, limits[0])
+    _check_length(order.figures)
+    return order
+
+
 cdef int _distinct_labels(Graph graph, st_shape *distinct, const st_shape *term) except -1:
     cdef int64_t label
     new_list(graph, distinct, term.ndim)
@@ -100,7 +114,7 @@ cdef Order choose_order(const Problem *problem):
     cdef Graph graph = _start_graph(problem, NULL, 0)
     if problem.equation.operand_count <= 2:
         return _new_order((tuple(range(problem.equation.operand_count)),), (), False)
-    return _search(graph, _find_limits(graph))
+    return _search(graph, _find_limits(graph, INFINITY))
 
 
 # NumPy's path removes each step's tensors from a list by position, and appends their result. So a tensor's

@@ -137,7 +137,8 @@ cdef double _finish(Graph graph, Arena lasting, Planned *planned, const Attempt 
         _assemble(graph, lasting, &planned.preparation, _allocate_tensors(graph), limit)
         graph.first_group = groups
     _assemble(graph, lasting, &planned.program, attempt.tensor_bytes, limit)
-    planned.saved_bytes, planned.packs_constants = graph.saved_bytes + graph.packed_bytes, graph.packed_bytes > 0
+    planned.saved_bytes = graph.saved_bytes + graph.packed_bytes
+    planned.packs_constants = graph.packed_bytes > 0
     cdef double workspace = max(planned.program.workspace_bytes, planned.preparation.workspace_bytes)
     return workspace + graph.saved_bytes - attempt.allowance
 
@@ -187,11 +188,12 @@ cdef Order plan_program(Arena lasting, Planned *planned, const Problem *problem,
     cdef Graph graph = _start_graph(problem, stack, sizeof(stack)), whole = None
     cdef Problem recomputing
     cdef Attempt attempt, unsliced
-    cdef Limits limits = _find_limits(graph)
+    cdef Limits limits
     cdef bint searches = order is None and problem.equation.operand_count > 2
     if searches and not _is_trivial(graph) and not _is_empty(graph):
-        order = _search(graph, limits)
-        _check_length(order.figures)
+        order = _search_within_limits(graph, &limits)
+    else:
+        limits = _find_limits(graph, 0 if problem.equation.operand_count <= 2 else INFINITY)
     attempt.limits, attempt.for_memory, attempt.target = limits, False, _tensor_share(graph, limits.goal)
     attempt.result_strides = <int64_t *>allocate(lasting, problem.equation.output.ndim * sizeof(int64_t))
 

@@ -192,11 +192,13 @@ cdef void _pack_constants(const Program *program, const Loop *loop, const Instru
 
 cdef bint pack_all_constants(const Program *program, char **slots) noexcept nogil:
     cdef char *scratch = acquire_workspace(program.scratch_bytes)
-    cdef int loop, at
+    cdef const Loop *loop
+    cdef int number, at
     if not scratch:
         return False
-    for loop in range(program.loop_count):
-        for at in range(program.loops[loop].instruction_count):
-            _pack_constants(program, &program.loops[loop], &program.loops[loop].instructions[at], slots, scratch)
+    for number in range(program.loop_count):
+        loop = &program.loops[number]
+        for at in range(loop.instruction_count):
+            _pack_constants(program, loop, &loop.instructions[at], slots, scratch)
     release_workspace(scratch)
     return True

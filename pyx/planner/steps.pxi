@@ -23,7 +23,8 @@ cdef Graph _start_graph(const Problem *problem, double *stack, size_t stack_byte
     return graph
 
 
-cdef Limits _find_limits(Graph graph) noexcept:
+cdef Limits _find_limits(Graph graph, double peak_bytes) noexcept:
+    """`peak_bytes` is that of the intermediates, or infinite if it is not known yet."""
     cdef const Problem *problem = graph.problem
     cdef const Equation *equation = problem.equation
     if problem.memory_limit >= 0:
@@ -33,7 +34,7 @@ cdef Limits _find_limits(Graph graph) noexcept:
     cdef int index
     for index in range(equation.label_count):
         products *= _extent(graph, index)[0]
-    if products > SMALL_PRODUCTS:
+    if min(products, peak_bytes + graph.footprint + result) > SMALL_SIZE:
         # A power of two, so that the plan does not change with every page that the process takes.
         hard = exp2(floor(log2(max(memory_room() / 2.0, SCRATCH_BYTES))))
         # The largest operand stands for all, since they may be views of the same memory.
