@@ -6,6 +6,8 @@ cdef extern from "sanitizer.h":
     const bint CHECKS_ADDRESSES "ST_CHECKS_ADDRESSES"
 
 
+# An arena is too large for Python's pools, and `malloc` was a sixth of a call that only reads subscripts.
+@cython.freelist(2)
 @cython.no_gc
 cdef class Arena:
     """Owns the memory that `allocate` hands out."""
