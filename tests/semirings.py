@@ -12,7 +12,7 @@ def reference(semiring, subscripts, *operands):
     inputs, output = subscripts.split("->")
     kept = list(dict.fromkeys(output))
     labels = kept + sorted(set(inputs) - {",", *kept})
-    total = np.zeros((), np.longdouble if any(x.dtype == np.longdouble for x in operands) else np.float64)
+    total = np.zeros((), np.longdouble if any(x.dtype.type is np.longdouble for x in operands) else np.float64)
     with np.errstate(all="ignore"):
         for term, operand in zip(inputs.split(","), operands, strict=True):
             own = "".join(label for label in labels if label in term)
@@ -20,9 +20,10 @@ def reference(semiring, subscripts, *operands):
             total = total + np.expand_dims(np.einsum(f"{term}->{own}", operand.astype(total.dtype)), missing)
         shape = total.shape[: len(kept)]
         terms = total.reshape(*shape, np.prod(total.shape[len(kept) :], dtype=int))
-        if semiring == "log":  # in long double, since NumPy adds them one after another
-            terms = terms.astype(np.longdouble)
-        total = SUMS[semiring].reduce(terms, axis=-1, initial=ZEROS[semiring])
+        total = (np.min if semiring == "min-plus" else np.max)(terms, axis=-1, initial=ZEROS[semiring])
+        if semiring == "log":  # `logaddexp` would round once for each term
+            weights = np.ascontiguousarray(np.exp(terms - total[..., None])).reshape(terms.shape)
+            total = np.where(np.isfinite(total), total + np.log(weights.sum(-1)), total)
     result = np.full([shape[kept.index(label)] for label in output], ZEROS[semiring], total.dtype)
     places = np.indices(shape, sparse=True)
     result[tuple(places[kept.index(label)] for label in output)] = total

@@ -11,6 +11,7 @@ import shapetools as st
 from shapetools import Dim, bind
 from shapetools._bound import blocks, contraction, deferral, expression, fusion, gather
 from tests.memory import peak_bytes
+from tests.semirings import ZEROS, assert_right, scores
 
 MIB = 1 << 20
 rng = np.random.default_rng(0)
@@ -167,6 +168,38 @@ def test_nor_is_one_long_row(function):
     result, peak = peak_bytes(lambda: function(abs(bind(a)[i] - bind(a)[j]), axis=(i, j)))
     assert result == pytest.approx(function(abs(a[:, None] - a).astype(float)), rel=1e-6)
     assert peak < 5 * MIB
+
+
+REDUCTIONS_BY_SEMIRING = {"max-plus": np.max, "min-plus": np.min, "log": np.logaddexp.reduce}
+
+
+@pytest.mark.parametrize("semiring", REDUCTIONS_BY_SEMIRING)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_the_reduction_of_a_sum_is_one_einsum(monkeypatch, semiring, dtype):
+    einsums, (i, j, k) = spy(monkeypatch, fusion, "contract"), st.dims("i j k")
+    a, b = scores(rng, (2, 60, 60), dtype, specials=[ZEROS[semiring], np.nan], share=0.002)
+    c = scores(rng, 60, dtype)
+    result = REDUCTIONS_BY_SEMIRING[semiring](bind(a)[i, k] + bind(b)[k, j] + bind(c)[k], k).order(i, j)
+    assert (len(einsums), result.dtype) == (1, dtype)
+    assert_right(result, semiring, "ik,kj,k->ij", a, b, c)
+
+
+def test_a_max_plus_product_takes_little_more_than_its_result():
+    a, (i, j, k) = rng.random((500, 500)), st.dims("i j k")
+    x = bind(a, copy=False)
+    result, peak = peak_bytes(lambda: (x[i, k] + x[k, j]).max(k).order(i, j))
+    assert np.array_equal(result[7], (a[7, :, None] + a).max(0))
+    assert peak < 2 * result.nbytes
+
+
+@pytest.mark.parametrize("semiring", REDUCTIONS_BY_SEMIRING)
+def test_a_gathered_term_is_read_where_it_lies(monkeypatch, semiring):
+    by_row, (i, j, k) = spy(monkeypatch, fusion, "contract_by_row"), st.dims("i j k")
+    w, x, pick = scores(rng, (3, 80, 80), "f8"), scores(rng, (30, 80), "f8"), rng.integers(0, 3, 30)
+    lazy = bind(w, copy=False)[bind(pick)[k], i, j] + bind(x)[k, j]
+    assert_right(REDUCTIONS_BY_SEMIRING[semiring](lazy, j).order(k, i), semiring, "kij,kj->ki", w[pick], x)
+    assert len(by_row) == 1
+    assert by_row[0] is not None
 
 
 def test_an_expression_that_is_used_again_and_again_is_kept(monkeypatch):

@@ -13,7 +13,8 @@ PRODUCTS = {
     "direct GEMM": [("ij,jk->ik", (13, 19), (19, 37)), ("bij,bjk->bik", (3, 1, 9), (3, 9, 43))],
     "packed GEMM": [("ij,kj->ik", (31, 45), (71, 45))],
 }
-DTYPES = {"direct GEMM": "fd", "packed GEMM": "efd", "strided loop": "efdg"}
+DTYPES = {"direct GEMM": "fd", "packed GEMM": "efd", "shifted GEMM": "efd", "strided loop": "efdg"}
+SHIFTED = {"shifted GEMM": [x for cases in PRODUCTS.values() for x in cases if x[1][1] > 1]}
 LOOPS = [
     ("ij,ij->i", (19, 301), (19, 301)),
     ("ij,ji->i", (19, 41), (41, 19)),
@@ -29,7 +30,7 @@ LOOPS = [
 def test_every_strategy_with_infinities_and_nans(isa):
     rng = np.random.default_rng(0)
     for semiring, zero in ZEROS.items():
-        families = {"strided loop": LOOPS} | ({} if semiring == "log" else PRODUCTS)
+        families = {"strided loop": LOOPS} | (SHIFTED if semiring == "log" else PRODUCTS)
         for family, subscripts, shapes in [(x, y, z) for x in families for y, *z in families[x]]:
             options = {"semiring": semiring, "optimize": ["einsum_path", tuple(range(len(shapes)))]}
             for dtype in DTYPES[family]:
@@ -47,6 +48,32 @@ def test_exponentials_and_logarithms_are_accurate(isa):
         result = st.einsum("ij->j", np.stack([gaps, np.zeros_like(gaps)]), semiring="log")
         eps = np.finfo(dtype).eps
         assert_allclose(result, np.logaddexp(gaps.astype("g"), 0), rtol=eps, atol=1.5 * eps)
+
+
+@every_isa
+@isolated
+def test_a_shifted_product_is_right_however_far_apart_its_values_are(isa):
+    rng = np.random.default_rng(0)
+    for dtype, depth in [("f4", 60), ("f8", 660)]:
+        # A's large values meet B's small ones, so a result lies about a gap below its shifts.
+        for gap in [*np.linspace(0.5 * depth, 2.5 * depth, 9).round(), 1e4, 1e12, 1e30]:
+            for terms in (24, 1100):
+                a, b = scores(rng, (7, terms), dtype), scores(rng, (terms, 37), dtype)
+                a[:5, : terms // 2] += gap
+                b[: terms // 2, 3:] -= 3 * gap
+                a[3, terms // 3 :], b[: terms // 3, 20] = -np.inf, -np.inf
+                for result, _ in each_way("shifted GEMM", "ij,jk->ik", a, b, semiring="log"):
+                    assert_right(result, "log", "ij,jk->ik", a, b, size=depth / 4)
+
+
+@pytest.mark.parametrize("limit", [None, 40_000])
+def test_a_large_log_product_is_shifted_within_its_memory(rng, limit):
+    st.set_num_threads(3)
+    a, b = scores(rng, (50, 700), "f8"), scores(rng, (700, 45), "f8")
+    result, [way] = compiled(lambda: st.einsum("ij,jk->ik", a, b, semiring="log", memory_limit=limit))
+    assert way["family"] == "shifted GEMM"
+    assert 0 < way["scratch_bytes"] <= (limit or np.inf)
+    assert_right(result, "log", "ij,jk->ik", a, b)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "g"])

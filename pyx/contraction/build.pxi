@@ -222,7 +222,7 @@ cdef int _build_shapes(Arena arena, const Builder *builder) except -1:
     return 0
 
 
-cdef void _lay_out_scratch(Plan *plan, bint keeps_old_values) noexcept:
+cdef void _lay_out_scratch(Plan *plan, bint keeps_old_values, int64_t kernel_bytes) noexcept:
     cdef int64_t output_bytes = plan.stages.bytes if plan.stages_output else 0
     cdef int64_t end = round_up(WORKER_WORDS * plan.operand_count * sizeof(void *), SCRATCH_ALIGNMENT)
     cdef int at
@@ -231,7 +231,8 @@ cdef void _lay_out_scratch(Plan *plan, bint keeps_old_values) noexcept:
         end += plan.stages[at].bytes if plan.stages[at].operand or plan.split_k == 1 else 0
     plan.spare_offset = end
     plan.conversion_offset = end + max(plan.cascade_levels, <int>keeps_old_values) * output_bytes
-    plan.worker_bytes = plan.conversion_offset + 2 * plan.conversion_bytes
+    plan.kernel_offset = plan.conversion_offset + 2 * plan.conversion_bytes
+    plan.worker_bytes = plan.kernel_offset + round_up(kernel_bytes, SCRATCH_ALIGNMENT)
     end = plan.kept.blocks * plan.split_k * output_bytes if plan.split_k > 1 else 0
     for at in range(plan.private_stages, plan.private_stages + plan.shared_stages):
         plan.stages[at].offset = end
@@ -274,5 +275,5 @@ cdef Plan *build_plan(Arena arena, const Strategy *strategy, const Schedule *sch
     while is_inexact(problem.operands[0].seen) and run > CASCADE_RUN:
         run = divide_up(run, CASCADE_RUN)
         plan.cascade_levels += 1
-    _lay_out_scratch(plan, problem.update != WRITE or schedule.k_outermost)
+    _lay_out_scratch(plan, problem.update != WRITE or schedule.k_outermost, <int64_t>schedule.kernel_bytes)
     return plan

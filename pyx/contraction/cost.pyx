@@ -176,9 +176,10 @@ cdef void weigh(Workload *workload, const Strategy *strategy, Schedule *schedule
     cdef Trial trial
     cdef const int64_t *entries = trial.sizes.entries
     trial.strategy, trial.problem, trial.schedule, trial.events = strategy, problem, schedule, events
-    trial.sizes.blocked = blocked
+    trial.sizes.blocked, trial.sizes.kernel_bytes = blocked, 0
     _measure(&trial)
     cdef double resident = strategy.family.count(events, strategy, &trial.sizes, trial.full)
+    schedule.kernel_bytes = trial.sizes.kernel_bytes
     cdef double kernel_cycles = _work(events, price)
     cdef double least = kernel_cycles + 3 * price.block * (strategy.packed != 0)
     if least >= to_beat * (problem.threads if to_beat > cpu.thread_cycles else 1):

@@ -79,6 +79,7 @@ cdef struct Plan:
     int64_t spare_offset  # of the cascade's levels, or the output's old values
     int64_t conversion_offset  # of two buffers for values between casts
     int64_t conversion_bytes
+    int64_t kernel_offset  # of the kernel's own
     int64_t worker_bytes
     int64_t shared_bytes  # the parts of a split sum, then what is packed ahead
     int64_t constant_bytes  # not scratch: the caller keeps them
@@ -88,7 +89,7 @@ cdef struct Plan:
 
 
 cdef enum:
-    WORKER_WORDS = 7  # per operand, at the start of each worker's scratch
+    WORKER_WORDS = 8  # per operand, at the start of each worker's scratch
 
 
 cdef void run_plan(const Plan *plan, char **data, char **next_data, char *scratch, bint accumulate,

@@ -48,7 +48,7 @@ cdef struct Workspace:
     char *start
     char **corner  # per operand: where the current block of the output begins
     char **block  # and the current block of the sum
-    char **kernel_data  # and what the kernel gets for that
+    char **kernel_data  # and what the kernel gets for that, and then its scratch
     char **next_corner  # as above, for the block after this one
     char **next_block
     Held *held
@@ -59,8 +59,8 @@ cdef inline Workspace _workspace(const Run *run, int worker) noexcept nogil:
     cdef char *start = run.scratch + run.plan.shared_bytes + worker * run.plan.worker_bytes
     cdef char **words = <char **>start
     cdef int count = run.plan.operand_count
-    return Workspace(start, words, words + count, words + 2 * count, words + 3 * count, words + 4 * count,
-                     <Held *>(words + 5 * count), NULL)
+    return Workspace(start, words, words + count, words + 6 * count, words + 2 * count, words + 3 * count,
+                     <Held *>(words + 4 * count), NULL)
 
 
 cdef inline int _locate(const Loops *loops, int64_t index, char **origin, char **block,
@@ -159,7 +159,7 @@ cdef inline void _compute_block(const Plan *plan, const Workspace *space, int ed
     cdef int at
     for at in range(1, plan.operand_count):
         space.kernel_data[at] = space.block[at]
-    space.kernel_data[0] = sums
+    space.kernel_data[0], space.kernel_data[plan.operand_count] = sums, space.start + plan.kernel_offset
     for at in range(plan.stages_output, plan.private_stages):
         stage = &plan.stages[at]
         source, space.kernel_data[stage.operand] = space.block[stage.operand], space.start + stage.offset

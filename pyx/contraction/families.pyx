@@ -19,8 +19,8 @@ from shapetools._contraction.strategy cimport (
     View, crossed_axes, has_lanes, is_packed, lane_role,
 )
 from shapetools._kernels.calls cimport (
-    BATCH_LANES, K_LANES, LOOP_SUMS, MAX_NR, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES, Call, Column, Item,
-    Lanes, LoopCall, Microkernels, Row, Sum, Term, TileCall, is_short_sum, item_size,
+    BATCH_LANES, K_LANES, LOOP_SUMS, MAX_MR, MAX_NR, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES, Call, Column,
+    Item, Lanes, LoopCall, Microkernels, Row, Sum, Term, TileCall, is_short_sum, item_size,
 )
 from shapetools._kernels.elements cimport (
     COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, TYPE_COUNT, is_complex, real_of,
@@ -74,5 +74,6 @@ include "families/strided_loop.pxi"
 include "families/dot_products.pxi"
 include "families/packed_gemm.pxi"
 include "families/batched_gemm.pxi"
+include "families/shifted_gemm.pxi"
 include "families/transposition.pxi"
 include "families/blas.pxi"

@@ -95,7 +95,7 @@ cdef const Job *_build_job(Arena arena, Draft *draft, const Search *search) exce
     cdef const Schedule *schedule = &search.schedule
     cdef const Problem *problem = strategy.problem
     cdef Job *job = <Job *>allocate(arena, sizeof(Job))
-    cdef bint is_one_call = not (schedule.prefetched or strategy.family.is_foreign)
+    cdef bint is_one_call = not (schedule.prefetched or schedule.kernel_bytes or strategy.family.is_foreign)
     cdef int at
     for at in range(problem.operand_count):
         view_in_place(&draft.views[at], strategy, at)

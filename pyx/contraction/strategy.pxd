@@ -58,6 +58,7 @@ cdef struct Schedule:
     int split_k  # the parts into which the sum is split between threads
     double cycles
     double footprint  # of a block, in bytes
+    double kernel_bytes  # of the kernel's own scratch
     double excess  # the factor by which a block breaks its limits; 1 if it does not
     int64_t box[MAX_AXES]  # the extents of a block
 
@@ -69,6 +70,7 @@ cdef struct Sizes:
     int64_t entries[ROLE_COUNT]  # of each of its tables
     double partial_share  # of the vectors along the lanes
     double accumulated_share  # of the blocks that add to the output
+    double kernel_bytes  # of scratch; a family's `count` sets it if its kernel needs any
     bint is_streamed  # whether the kernel goes through its operands in an order that the hardware can follow
 
 

@@ -9,17 +9,23 @@ cdef inline const Microkernels *microkernels(const Strategy *strategy) noexcept:
     return &strategy.problem.arithmetic.tiles[<int>strategy.lanes]
 
 
-cdef bint start_product(Strategy *strategy, const Strategy *blank, Lanes lanes, int a) noexcept:
-    """Give the axes their roles, with input `a` as A. Returns whether the problem is a product."""
+cdef void assign_roles(Strategy *strategy, const Strategy *blank, Lanes lanes, int a) noexcept:
+    """With input `a` as A."""
     cdef const Problem *problem = blank.problem
-    if problem.operand_count != 3 or not has_vectors(problem) or not problem.arithmetic.tiles[<int>lanes].mr:
-        return False
     cdef uint64_t kept = problem.operands[0].axes, n = kept & ~problem.operands[a].axes
     cdef uint64_t m = kept & ~problem.operands[3 - a].axes & ~n
     strategy[0] = blank[0]
     strategy.lanes, strategy.a = lanes, a
     strategy.roles[<int>BATCH], strategy.roles[<int>M], strategy.roles[<int>N] = kept & ~m & ~n, m, n
     strategy.lane_count = VECTOR_BYTES >> lowest(problem.operands[1 if lanes == K_LANES else 0].size)
+
+
+cdef bint start_product(Strategy *strategy, const Strategy *blank, Lanes lanes, int a) noexcept:
+    """Give the axes their roles. Returns whether the problem is a product with such micro-kernels."""
+    cdef const Problem *problem = blank.problem
+    if problem.operand_count != 3 or not has_vectors(problem) or not problem.arithmetic.tiles[<int>lanes].mr:
+        return False
+    assign_roles(strategy, blank, lanes, a)
     strategy.mr, strategy.nr = microkernels(strategy).mr, microkernels(strategy).nr if lanes == N_LANES else 1
     if lanes != N_LANES and is_single(problem):
         strategy.max_terms = MAX_SINGLE_TERMS

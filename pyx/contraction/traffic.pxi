@@ -136,7 +136,8 @@ cdef void count_traffic(Trial *trial) noexcept:
     cdef double table_bytes = trial.sizes.entries[<int>BATCH] * item_size(problem.operand_count - 1)
     cdef Fetch fetch
     cdef int index
-    trial.private_bytes = trial.shared_bytes = trial.output_bytes = 0
+    trial.private_bytes = trial.sizes.kernel_bytes
+    trial.shared_bytes = trial.output_bytes = 0
     for index in range(problem.operand_count):
         array = &problem.operands[index]
         fetch.lines = 0

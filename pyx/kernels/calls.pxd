@@ -28,7 +28,8 @@ cdef enum:
 
 
 cdef struct Call
-# `data` points at the output's block, and then at each input's. The prefetcher may be NULL.
+# `data` points at the output's block, at each input's, and then at the kernel's own scratch if it has any.
+# The prefetcher may be NULL.
 ctypedef void (*kernel_fn)(const Call *call, char **data, bint accumulate,
                            Prefetcher *prefetcher) noexcept nogil
 
@@ -168,6 +169,7 @@ cdef struct Arithmetic:
     kernel_fn loops[LANES_COUNT][MAX_UNROLLED_INPUTS + 1]  # by input count - 1; the last takes any
     Microkernels tiles[NO_LANES]
     kernel_fn contiguous_tile  # the largest with N_LANES, for micro-panels that it reads from end to end
+    kernel_fn shifted_product  # of the log semiring; it takes a TileCall of any size
     axpby_fn axpby
 
 

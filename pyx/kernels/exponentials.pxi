@@ -90,9 +90,3 @@ cdef inline real log_of_sum(real peak, real weights) noexcept nogil:
         return peak + logl(weights)
     else:
         return peak + scaled_log(weights, 0)
-
-
-cdef inline real log_add(real one, real other) noexcept nogil:
-    cdef real peak = one
-    add(&peak, other, MAX_PLUS)
-    return log_of_sum(peak, <real>(constant(peak, 1) + weight(pick(one, other, True), peak)))

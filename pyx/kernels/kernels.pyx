@@ -1,6 +1,7 @@
 """Every kernel. The build compiles this module once per instruction set, as `kernels_<name>`."""
 
 from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT1_2, expl, logl
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -51,6 +52,7 @@ include "loop.pxi"
 include "axpby.pxi"
 include "exponentials.pxi"
 include "log_sums.pxi"
+include "shifted.pxi"
 include "copy.pxi"
 include "casts.pxi"
 include "kernel_instances.pxi"
@@ -61,6 +63,8 @@ cdef KernelTable table
 table.vector_bytes = VECTOR_BYTES
 table.copy, table.transpose = copy, transpose
 register_arithmetics(&table)
+table.log[<int>elements.FLOAT32].shifted_product = shifted_floats
+table.log[<int>elements.FLOAT64].shifted_product = shifted_doubles
 register_casts(&table)
 if CONVERTS_HALVES:
     table.casts[<int>elements.FLOAT16][<int>elements.FLOAT32] = _widen_halves

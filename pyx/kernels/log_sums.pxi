@@ -5,19 +5,21 @@
 
 cdef enum:
     LOG_TERMS = 64  # that are found, and then weighed
-    LOG_ITEMS = 16  # whose logarithms are taken together, which hides their latency
+    LOG_ITEMS = MAX_MR * MAX_NR  # whose logarithms are taken together, which hides their latency
 
 
-cdef inline void weigh_terms(real *peak, real *weights, const real *terms, int count, real highest,
-                             bint is_first) noexcept nogil:
-    """Add terms to a sum. `highest` is the largest of them."""
-    cdef real total = constant(highest, 0)
+cdef void weigh_terms(real *peak, real *weights, const real *terms, int count, const real *largest,
+                      bint is_first) noexcept nogil:
+    """Add terms to a sum. `largest` is the largest of them."""
+    cdef real highest = largest[0], total = constant(highest, 0)
     cdef int at
     if not is_first:
         add(&highest, peak[0], MAX_PLUS)
         total = weights[0] * weight(peak[0], highest)
-    for at in range(count):
-        total = total + weight(terms[at], highest)
+    for at in range(0, count - 1, 2):  # two at a time, since the core would not overlap them
+        total = total + (weight(terms[at], highest) + weight(terms[at + 1], highest))
+    if count % 2:
+        total = total + weight(terms[count - 1], highest)
     peak[0], weights[0] = highest, total
 
 
@@ -47,18 +49,30 @@ cdef inline void _sum_item(real *peak, real *weights, real *terms, Loop loop, co
             add(&highest, terms[at], MAX_PLUS)
         if loop.lanes == K_LANES:
             total_lanes(&highest, MAX_PLUS)
-        weigh_terms(peak, weights, terms, count, highest, first == 0)
+        weigh_terms(peak, weights, terms, count, &highest, first == 0)
         first += count
     if loop.lanes == K_LANES:
         total_lanes(weights, REAL)
+
+
+cdef void add_logs_of(real *values, const real *others, int count) noexcept nogil:
+    """In two loops, since the core cannot overlap the turns of a longer one."""
+    cdef real weights[LOG_ITEMS]
+    cdef int at
+    for at in range(count):
+        weights[at] = pick(values[at], others[at], True)
+        add(&values[at], others[at], MAX_PLUS)
+        weights[at] = constant(values[at], 1) + weight(weights[at], values[at])
+    for at in range(count):
+        values[at] = log_of_sum(values[at], weights[at])
 
 
 cdef void _take_logs(real *peaks, const real *weights, const real *old, int count) noexcept nogil:
     cdef int at
     for at in range(count):
         peaks[at] = log_of_sum(peaks[at], weights[at])
-    for at in range(count if old else 0):
-        peaks[at] = log_add(peaks[at], old[at])
+    if old:
+        add_logs_of(peaks, old, count)
 
 
 cdef inline void run_log_loop(real *terms, Loop loop, const LoopCall *original, char **data, bint accumulate,
@@ -106,8 +120,9 @@ cdef inline void add_logs(real *value, char *values, const char *others, int64_t
         count = min(size - at, <int64_t>sizeof(real))
         _load_scaled(value, values + at, NULL, REAL, True, count)
         _load_scaled(&other, others + at, NULL, REAL, True, count)
+        add_logs_of(value, &other, 1)
         if real is long_double:
-            write_element(values + at, log_add(value[0], other), REAL, False)
+            write_element(values + at, value[0], REAL, False)
         else:
-            write_vector(values + at, log_add(value[0], other), REAL, True, count, False)
+            write_vector(values + at, value[0], REAL, True, count, False)
         at += count

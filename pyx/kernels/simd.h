@@ -205,7 +205,7 @@ ST_INLINE st_bits st_pick(st_bits a, st_bits b, int size, int lesser) {
 }
 #endif
 
-/* The same, but NaN if either is. */
+/* As st_pick, but NaN if either is. */
 ST_INLINE st_bits st_extreme(st_bits a, st_bits b, int size, int lesser) {
 #ifdef __aarch64__
     if (size == 4) return lesser ? vminq_f32(a, b) : vmaxq_f32(a, b);
@@ -213,6 +213,15 @@ ST_INLINE st_bits st_extreme(st_bits a, st_bits b, int size, int lesser) {
 #else
     return (st_bits)((st_u32)st_pick(a, b, size, lesser) | (st_u32)ST_COMPARE(a, !=, a, size));
 #endif
+}
+
+/* a + b, as a * 1 + b. On Zen 3 the adders also take maxima, while the multipliers would stand idle. */
+ST_INLINE st_bits st_add_beside_pick(st_bits a, st_bits b, int size) {
+    st_bits one = size == 4 ? st_zero() + 1 : (st_bits)((st_f64){0} + 1);
+#ifdef __FMA__
+    __asm__("" : "+v"(one)); /* or the compiler would leave it out */
+#endif
+    return size == 4 ? a * one + b : (st_bits)((st_f64)a * (st_f64)one + (st_f64)b);
 }
 
 /* Hardware conversion between a vector of float32 and half a vector of float16 in memory. */

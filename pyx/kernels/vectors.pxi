@@ -37,6 +37,7 @@ cdef extern from "simd.h" nogil:
     bits lanes_past "st_past"(int count)
     bits select_bits "st_select"(bits mask, bits, bits)
     bits pick_bits "st_pick"(bits, bits, int size, bint lesser)
+    bits add_beside_pick "st_add_beside_pick"(bits, bits, int size)
     bits extreme_bits "st_extreme"(bits, bits, int size, bint lesser)
     bits load_halves "st_load_halves"(const char *at)
     void store_halves "st_store_halves"(char *at, bits)
@@ -171,8 +172,9 @@ cdef inline void multiply_add(vector *total, vector left, vector right, Product 
     if vector is floats or vector is doubles:
         if is_tropical(kind):
             if PICK_SIGNALS:
-                total[0] = <vector>pick_bits(<bits>(left + right), <bits>total[0],
-                                             4 if vector is floats else 8, kind == MIN_PLUS)
+                left = <vector>add_beside_pick(<bits>left, <bits>right, element_size(total, False))
+                total[0] = <vector>pick_bits(<bits>left, <bits>total[0], element_size(total, False),
+                                             kind == MIN_PLUS)
             else:
                 add(total, <vector>(left + right), kind)
             return

@@ -37,7 +37,12 @@ class Semiring(NamedTuple):
 
 SUM_OF_PRODUCTS = Semiring(np.add, np.multiply, {})
 # By `plus`. A reduction that has no row here runs in blocks.
-SEMIRINGS: dict[np.ufunc | None, Semiring] = {np.add: SUM_OF_PRODUCTS}
+SEMIRINGS: dict[np.ufunc | None, Semiring] = {
+    np.add: SUM_OF_PRODUCTS,
+    np.maximum: Semiring(np.maximum, np.add, {"semiring": "max-plus"}),
+    np.minimum: Semiring(np.minimum, np.add, {"semiring": "min-plus"}),
+    np.logaddexp: Semiring(np.logaddexp, np.add, {"semiring": "log"}),
+}
 
 
 def _letters(count: int) -> str:
