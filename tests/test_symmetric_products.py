@@ -1,9 +1,12 @@
 """An array times itself, of which only half is computed."""
 
+import math
+
 import numpy as np
 import pytest
 
 import shapetools as st
+from tests.jobs import compiled
 from tests.random_einsums import random_array
 
 CASES = [
@@ -14,6 +17,11 @@ CASES = [
 ]
 
 
+def share_computed(jobs, array, result):
+    """Of the whole product's iterations, those that the jobs run."""
+    return sum(math.prod(way["extents"]) for way in jobs) / (array.size * result.shape[-1])
+
+
 @pytest.mark.parametrize(("subscripts", "shape"), CASES)
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "int8", "float16", "bool"])
 @pytest.mark.parametrize("layout", ["C", "F", "reversed", "swapped"])
@@ -22,7 +30,9 @@ def test_equals_the_product_with_a_copy(subscripts, shape, dtype, layout):
     wide = array.astype(np.complex128 if dtype == "complex128" else np.float64)
     exact = np.einsum(subscripts, wide, wide, optimize=True)
     expected = (exact.astype(np.int64) if dtype == "int8" else exact).astype(dtype)
-    assert np.array_equal(st.einsum(subscripts, array, array), expected)
+    result, jobs = compiled(lambda: st.einsum(subscripts, array, array))
+    assert np.array_equal(result, expected)
+    assert share_computed(jobs, array, result) < 0.85
     out = np.ones(expected.shape[::-1], dtype).T
     assert np.array_equal(st.einsum(subscripts, array, array, out=out), expected)
 
@@ -43,3 +53,12 @@ def test_one_address_is_not_enough():
     out = a[200:] @ top
     expected = 2 * top @ top.T + out
     assert np.array_equal(st.einsum("ik,jk->ij", top, top, out=out, alpha=2, beta=1), expected)
+
+
+@pytest.mark.parametrize("conj", [[0], [1], [0, 1]])
+def test_a_product_with_the_conjugate_is_hermitian(rng, conj):
+    array = random_array(rng, (200, 150), "complex128", "C")
+    left, right = (array.conj() if at in conj else array for at in range(2))
+    result, jobs = compiled(lambda: st.einsum("ik,jk->ij", array, array, conj=conj))
+    assert np.array_equal(result, left @ right.T)
+    assert share_computed(jobs, array, result) < 0.85

@@ -8,7 +8,9 @@ cdef enum:
     WEIGHING_CYCLES = 1500  # what one call of `weigh` takes
     SEARCH_SHARE = 8  # a search takes about one part in this many of a run
     THOROUGH_ITERATIONS = 500_000
-    NEGLIGIBLE_CYCLES = 1200  # about what it takes to ask one more family
+    # A gain that is not worth asking one more family for; and the same, once vectors run in place.
+    NEGLIGIBLE_CYCLES = 100
+    NEGLIGIBLE_IN_PLACE = 1200
     SMALLEST_FOOTPRINT = 4096  # a smaller block gains nothing more from any cache
     MAX_RAGGED_AXES = 2  # beside the lanes'; each doubles the number of block shapes
 
@@ -39,20 +41,25 @@ cdef double list_candidates(Candidates *candidates, const Problem *problem, doub
 
     Unless the search is thorough, stop once no other could gain much, or more than this share.
     """
-    cdef double peak = 0, to_beat
+    cdef double peak = 0, negligible = NEGLIGIBLE_CYCLES, to_beat
+    cdef Strategy *strategy
     cdef Schedule schedule
-    cdef bint has_more = True
+    cdef bint is_in_place, has_more = True
     cdef int family = 0, at = candidates.count
     if problem.arithmetic:
         peak = problem.iterations * multiply_add_cycles(problem.arithmetic.accumulator) * MIDDLING
-    while has_more and (candidates.is_thorough or not (best * (1 - tolerance) < peak + NEGLIGIBLE_CYCLES)):
+    while has_more and (candidates.is_thorough or not (best * (1 - tolerance) < peak + negligible)):
         has_more = propose(candidates, problem, family)
         family += 1
         while at < candidates.count:
             to_beat = INFINITY if forced_rank > 0 else 2 * best if candidates.is_thorough else best
-            _weigh_whole(&candidates.entries[at], &schedule, False, to_beat)
-            candidates.entries[at].cycles = schedule.cycles
-            best = min(best, schedule.cycles)
+            strategy = &candidates.entries[at]
+            _weigh_whole(strategy, &schedule, False, to_beat)
+            strategy.cycles = schedule.cycles
+            if schedule.cycles < best:
+                best = schedule.cycles
+                is_in_place = strategy.lane_set and not strategy.packed
+                negligible = NEGLIGIBLE_IN_PLACE if is_in_place else NEGLIGIBLE_CYCLES
             at += 1
     return best
 
