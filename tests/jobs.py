@@ -24,20 +24,28 @@ def chosen(subscripts, *shapes, **options):
     return compiled(lambda: st.einsum_plan(subscripts, *shapes, **options))[1][-1]
 
 
-def each_way(family, subscripts, *operands, **options):
-    """The result and the job for each of the family's strategies, of which there must be one."""
+def every_way(subscripts, *operands, **options):
+    """The result and the first job for each strategy of each family."""
     seen = []
     old = options["out"].copy() if "out" in options else None
-    for rank in range(RANKS):
+    for rank in range(1, RANKS):  # rank 0 asks only some families; counting round comes back to the best
         if old is not None:
             options["out"][...] = old
-        result, [way] = compiled(lambda: st.einsum(subscripts, *operands, **options), rank)
+        result, [way, *_] = compiled(lambda: st.einsum(subscripts, *operands, **options), rank)
         if way in seen:
             break
         seen.append(way)
+        yield result, way
+
+
+def each_way(family, subscripts, *operands, **options):
+    """The result and the job for each of the family's strategies, of which there must be one."""
+    seen = set()
+    for result, way in every_way(subscripts, *operands, **options):
+        seen.add(way["family"])
         if way["family"] == family:
             yield result, way
-    assert family in {way["family"] for way in seen}
+    assert family in seen, subscripts
 
 
 def real_values(rng, shape, dtype):

@@ -12,7 +12,9 @@ def reference(semiring, subscripts, *operands):
     inputs, output = subscripts.split("->")
     kept = list(dict.fromkeys(output))
     labels = kept + sorted(set(inputs) - {",", *kept})
-    total = np.zeros((), np.longdouble if any(x.dtype.type is np.longdouble for x in operands) else np.float64)
+    total = np.zeros(
+        (), np.longdouble if any(x.dtype.type is np.longdouble for x in operands) else np.float64
+    )
     with np.errstate(all="ignore"):
         for term, operand in zip(inputs.split(","), operands, strict=True):
             own = "".join(label for label in labels if label in term)

@@ -1,12 +1,14 @@
 """Each kernel family and each way to walk the blocks, on real values, with each instruction set."""
 
+import platform
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import shapetools as st
 from shapetools._kernels import machine
-from tests.jobs import assert_within_rounding, compiled, each_way, real_values
+from tests.jobs import assert_within_rounding, chosen, compiled, each_way, real_values
 from tests.processes import every_isa, isolated
 from tests.random_einsums import COMPLEXES, REALS, random_array, whole_numbers
 
@@ -16,6 +18,7 @@ CASES = {
     "dot products": [("ij,kj->ik", (7, 203), (5, 203)), ("iaj,kaj->ki", (6, 3, 21), (9, 3, 21))],
     "batched GEMM": [("ijn,jkn->ikn", (4, 3, 45), (3, 5, 45)), ("nij,njk->nik", (45, 2, 3), (45, 3, 2))],
     "strided loop": [("ij,ji->i", (19, 41), (41, 19)), ("ijk->j", (5, 33, 9))],
+    "small blocks": [("nij,nkj->nik", (75, 2, 3), (75, 5, 3)), ("nij,ji->n", (130, 3, 3), (3, 3))],
     "transposition": [("ijk->kji", (37, 3, 21)), ("ijk->jik", (19, 23, 2))],
 }
 
@@ -52,16 +55,48 @@ def test_software_prefetch(isa):
     rng = np.random.default_rng(0)
     prices = machine.configuration["prices"]
     free = prices | {"events": prices["events"] | {"prefetch": 0}}
-    for subscripts, *shapes in [
-        ("ij,jk->ik", (7, 150), (150, 9001)),
-        ("ij,ij->i", (2001, 333), (2001, 333)),
-        ("nij,nj->in", (90_001, 3, 4), (90_001, 4)),
+    for subscripts, dtype, *shapes in [
+        ("ij,jk->ik", "f8", (7, 150), (150, 9001)),
+        ("ij,ij->i", "f8", (2001, 333), (2001, 333)),
+        ("nij,nj->in", "i8", (90_001, 3, 4), (90_001, 4)),
     ]:
-        operands = [random_array(rng, shape, "f8", "reversed") for shape in shapes]
+        operands = [random_array(rng, shape, dtype, "reversed") for shape in shapes]
         with machine.assume(prices=free, prefetches_streams=True):
             result, [way] = compiled(lambda: st.einsum(subscripts, *operands))  # noqa: B023
         assert way["prefetched"]
         assert_array_equal(result, np.einsum(subscripts, *operands))
+
+
+@every_isa
+@isolated
+def test_a_copy_is_streamed_in_runs_of_any_length_and_alignment(isa):
+    rng = np.random.default_rng(0)
+    st.set_num_threads(2)
+    ways = set()
+    for subscripts, shape, dtype in [
+        ("ij->ji", (1031, 523), "f4"),
+        ("ijk->kji", (151, 29, 131), "f8"),
+        ("ijk->jik", (23, 29, 1301), "i1"),
+        ("ijk->jik", (97, 131, 64), "f4"),
+    ]:
+        x = rng.integers(-128, 128, shape).astype(dtype)
+        expected = np.einsum(subscripts, x)
+        for start in (0, 1, 24, 60):
+            memory = np.zeros(x.nbytes + 128, np.uint8)
+            out = memory[start : start + x.nbytes].view(dtype).reshape(expected.shape)
+            with machine.assume(streams_from=0):
+                for result, way in each_way("transposition", subscripts, x, out=out):
+                    assert_array_equal(result, expected)
+                    assert way["streams_output"] == (platform.machine() == "x86_64")
+                    ways.add(0 in way["packed"])
+            assert not memory[:start].any()
+            assert not memory[start + x.nbytes :].any()
+    assert ways == {False, True}
+
+
+def test_only_a_copy_past_the_last_cache_is_streamed():
+    assert not chosen("ij->ji", (1000, 1000), order="C")["streams_output"]
+    assert chosen("ij->ji", (5001, 5003), order="C")["streams_output"] == (platform.machine() == "x86_64")
 
 
 @pytest.mark.parametrize("threads", [2, 7, 64])

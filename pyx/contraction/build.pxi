@@ -111,9 +111,9 @@ cdef int _build_packing(Arena arena, Packing *packing, const Builder *builder, c
     packing.has_gaps = has_gaps and (array.converts or stage.operand == 0 and (
         problem.update != WRITE or builder.schedule.k_outermost or builder.schedule.stages_output))
     if stage.operand or problem.update != WRITE or builder.schedule.k_outermost:
-        packing.inward = build_packing(arena, array, layout, box, False)
+        packing.inward = build_packing(arena, array, layout, box, False, False)
     if stage.operand == 0:
-        packing.outward = build_packing(arena, array, layout, box, True)
+        packing.outward = build_packing(arena, array, layout, box, True, builder.strategy.streams_output)
     return 0
 
 

@@ -16,7 +16,7 @@ from shapetools._contraction.problem cimport (
 )
 from shapetools._contraction.strategy cimport (
     BATCH, ROLE_COUNT, K, Layout, M, N, Schedule, Sizes, Strategy, crossed_axes, has_lanes, is_packed,
-    lane_role,
+    is_tiled, lane_role,
 )
 from shapetools._kernels.calls cimport K_LANES, MAX_SHORT_SUM, N_LANES, item_size
 from shapetools._kernels.elements cimport is_inexact, same_bits, size_of
@@ -155,6 +155,7 @@ cdef void _measure(Trial *trial) noexcept:
         sizes.entries[role] = volume(box, strategy.roles[role])
     sizes.entries[lane_role(strategy)] *= vectors
     sizes.box, sizes.is_streamed, sizes.accumulated_share = box, True, 1 - 1 / trial.summed
+    sizes.is_linear = False
     sizes.partial_share = (
         (strategy.lane_set != 0 and vectors * strategy.lane_count != lanes) / <double>vectors
     )

@@ -2,28 +2,31 @@
 
 cimport numpy as cnp
 from libc.limits cimport INT_MAX
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint64_t
 from libc.stdlib cimport atexit, llabs
 from libc.string cimport memcpy
 
-from shapetools._contraction.nest cimport MAX_AXES, PLUS_TIMES, WRITE, divide_up, round_up
+from shapetools._contraction.nest cimport ADD, MAX_AXES, PLUS_TIMES, WRITE, divide_up, round_up
 from shapetools._contraction.packing cimport (
     Copy, add_axes, add_copy_axis, add_digit, build_copy, choose_copy_kernel, count_copy, extend_offsets,
     lay_out_lanes, pad, start_copy, view_in_place, view_packed,
 )
 from shapetools._contraction.problem cimport (
-    ALIASING_BYTES, Array, Problem, Reach, crowds, first_in_memory, has, lowest, only, reach, volume,
+    ALIASING_BYTES, Array, Problem, Reach, crowds, first_in_memory, has, largest_with, lowest, only, reach,
+    volume,
 )
 from shapetools._contraction.strategy cimport (
     BATCH, MAX_CANDIDATES, MAX_LANE_AXES, Candidates, Family, K, Layout, M, N, Schedule, Sizes, Strategy,
     View, crossed_axes, has_lanes, is_packed, lane_role,
 )
 from shapetools._kernels.calls cimport (
-    BATCH_LANES, K_LANES, LOOP_SUMS, MAX_MR, MAX_NR, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES, Call, Column,
-    Item, Lanes, LoopCall, Microkernels, Row, Sum, Term, TileCall, is_short_sum, item_size,
+    BATCH_LANES, BLOCKS_AHEAD, COLUMN_VECTORS, DOT_BLOCKS, K_LANES, LOOP_SUMS, MAX_COLUMNS, MAX_MR, MAX_NR,
+    MAX_ROW_TERMS, MAX_ROWS_BYTES, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES, PIECE_BYTES, QUAD_BYTES,
+    BlockOperand, BlocksCall, Call, Column, Item, Lanes, LoopCall, Microkernels, Row, RowsCall, RowTerm, Sum,
+    Term, TileCall, is_short_sum, item_size,
 )
 from shapetools._kernels.elements cimport (
-    COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, TYPE_COUNT, is_complex, real_of,
+    COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, TYPE_COUNT, is_complex, real_of, size_of,
 )
 from shapetools._kernels.machine cimport Events, Machine, this_machine
 from shapetools._kernels.prefetch cimport Prefetcher
@@ -55,6 +58,7 @@ cdef bint propose(Candidates *candidates, const Problem *problem, int family) no
     cdef Strategy blank
     blank.problem, blank.lanes, blank.max_terms = problem, NO_LANES, MAX_TERMS
     blank.a = blank.k_guide = blank.lane_set = blank.lane_axis_count = blank.packed = 0
+    blank.streams_output = False
     blank.lane_count = blank.mr = blank.nr = 1
     blank.roles[<int>BATCH], blank.roles[<int>M], blank.roles[<int>N] = problem.operands[0].axes, 0, 0
     blank.roles[<int>K] = (only(problem.rank) - 1) & ~problem.operands[0].axes
@@ -71,6 +75,8 @@ include "tiles.pxi"
 # In the order in which they are asked. A short job stops at the first that is good enough.
 include "families/direct_gemm.pxi"
 include "families/strided_loop.pxi"
+include "families/small_blocks.pxi"
+include "families/small_rows.pxi"
 include "families/dot_products.pxi"
 include "families/packed_gemm.pxi"
 include "families/batched_gemm.pxi"

@@ -10,7 +10,7 @@ from shapetools._contraction.cost cimport Workload, weigh
 from shapetools._contraction.driver cimport (
     WORKER_WORDS, Conversion, Loop, Loops, Packing, Plan, Shape, Stage, pack_whole, run_plan,
 )
-from shapetools._contraction.families cimport granule, propose
+from shapetools._contraction.families cimport granule, propose, tile_transposition
 from shapetools._contraction.nest cimport (
     LOG, MAX_AXES, MAX_PLUS, PLUS_TIMES, SCALE, WRITE, Nest, Operand, divide_up, round_up,
 )
@@ -20,7 +20,7 @@ from shapetools._contraction.problem cimport (
     reach, volume,
 )
 from shapetools._contraction.strategy cimport (
-    ROLE_COUNT, Candidates, Digit, Layout, Schedule, Strategy, View, has_lanes, is_packed,
+    ROLE_COUNT, Candidates, Digit, Layout, Schedule, Strategy, View, has_lanes, is_packed, is_tiled,
 )
 from shapetools._kernels.calls cimport cast_fn, run_calls
 from shapetools._kernels.elements cimport (
@@ -200,6 +200,7 @@ cdef dict _describe(const Job *job, Search *search):
         "k_outermost": schedule.k_outermost,
         "prefetches_panels": schedule.prefetches_panels,
         "interleaves_rows": schedule.interleaves_rows,
+        "streams_output": strategy.streams_output,
         "threads": schedule.threads,
         "split_k": schedule.split_k,
         "is_one_call": job.is_one_call,

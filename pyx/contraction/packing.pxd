@@ -42,11 +42,11 @@ cdef void add_copy_axis(Copy *copy, int64_t extent, int64_t source, int64_t targ
 cdef void choose_copy_kernel(Copy *copy) noexcept
 cdef void count_copy(Events *events, const Copy *copy, double times) noexcept
 cdef Call *build_copy(Arena arena, const Copy *copy, int64_t source, int64_t target,
-                      bint follows_target) except NULL
+                      bint follows_target, bint streams) except NULL
 
 cdef void describe_packing(Copy *copy, const Array *array, const Layout *layout, const int64_t *box) noexcept
 cdef const Call *build_packing(Arena arena, const Array *array, const Layout *layout, const int64_t *box,
-                               bint to_array) except NULL
+                               bint to_array, bint streams) except NULL
 
 
 cdef inline int64_t extend_offsets(int64_t *field, int64_t words, int64_t count, int64_t extent,

@@ -20,6 +20,7 @@ cdef int64_t VECTOR_BYTES = machine.kernels.vector_bytes
 
 cdef enum:
     CONFLICT_STRIDE = 512  # multiples of this would use an eighth of the L1 cache's sets, or fewer
+    SHORTEST_STREAM = 256  # in bytes; a shorter run has few whole cache lines
     LONG_LOOP = 8  # runs, over which the start of a loop costs little
 
 
@@ -190,13 +191,15 @@ cdef int64_t *_room_for(Arena arena, const Copy *copy, uint64_t axes) except NUL
 
 
 cdef Call *build_copy(Arena arena, const Copy *copy, int64_t source, int64_t target,
-                      bint follows_target) except NULL:
+                      bint follows_target, bint streams) except NULL:
     """A call that begins at these offsets, and goes through one side in the order of its memory."""
     cdef CopyCall *call = <CopyCall *>allocate(arena, sizeof(CopyCall))
     cdef Offsets *starts = <Offsets *>allocate(arena, copy.starts * sizeof(Offsets))
     cdef uint64_t inner = copy.along_source | copy.along_target
     cdef int64_t side = max(VECTOR_BYTES // copy.run_bytes, 1)
     call.head = Call(machine.kernels.copy, NULL, 0, copy.starts)
+    if streams and copy.run_bytes >= SHORTEST_STREAM:
+        call.head.kernel = machine.kernels.stream
     call.starts, call.run_bytes, call.run_count, call.step = starts, copy.run_bytes, 1, Offsets(0, 0)
     if inner:
         call.head.kernel = machine.kernels.transpose
@@ -231,7 +234,7 @@ cdef void describe_packing(Copy *copy, const Array *array, const Layout *layout,
 
 
 cdef Call *_build_part(Arena arena, const Array *array, const Layout *layout, const int64_t *box,
-                       uint64_t remainders, bint to_array) except? NULL:
+                       uint64_t remainders, bint to_array, bint streams) except? NULL:
     """Along each split axis, its whole units or, if it is in `remainders`, the rest. NULL for none."""
     cdef int64_t extent, in_array, in_scratch, array_start = 0, scratch_start = 0
     cdef const Digit *digit
@@ -254,12 +257,12 @@ cdef Call *_build_part(Arena arena, const Array *array, const Layout *layout, co
         add_copy_axis(&copy, extent, in_array, in_scratch)
     choose_copy_kernel(&copy)
     if to_array:
-        return build_copy(arena, &copy, scratch_start, array_start, True)
-    return build_copy(arena, &copy, array_start, scratch_start, False)
+        return build_copy(arena, &copy, scratch_start, array_start, True, streams)
+    return build_copy(arena, &copy, array_start, scratch_start, False, False)
 
 
 cdef const Call *build_packing(Arena arena, const Array *array, const Layout *layout, const int64_t *box,
-                               bint to_array) except NULL:
+                               bint to_array, bint streams) except NULL:
     """The calls that copy a block, as it is stored, to its packed layout or back."""
     cdef const Call *calls = NULL
     cdef Call *part
@@ -269,7 +272,7 @@ cdef const Call *build_packing(Arena arena, const Array *array, const Layout *la
         split |= only(layout.digits[at].axis) if layout.digits[at].radix else 0
     remainders = split
     while True:
-        part = _build_part(arena, array, layout, box, remainders, to_array)
+        part = _build_part(arena, array, layout, box, remainders, to_array, streams)
         if part:
             part.next, calls = calls, part
         if not remainders:

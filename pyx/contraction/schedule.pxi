@@ -108,6 +108,12 @@ cdef inline double _saturating_threads(const Trial *trial) noexcept:
     return 1 + cpu.saturating_share * (trial.problem.cores - 1)
 
 
+cdef inline bint _is_prefetched_by_kernel(const Trial *trial, int index) noexcept:
+    if is_packed(trial.strategy, index) and not has(trial.schedule.shared, index):
+        return False
+    return trial.sizes.is_linear or (trial.schedule.prefetches_panels and index != 3 - trial.strategy.a)
+
+
 cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
     """Prefetch an operand's next block if there is room for it, and that costs less than it hides."""
     cdef const Strategy *strategy = trial.strategy
@@ -118,6 +124,7 @@ cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
     cdef double slowing = max(trial.problem.threads / _saturating_threads(trial), 1)
     cdef double transfers = totals.l3 + slowing * totals.memory, share, gain
     cdef double hidden = cpu.prices.exposed_unprefetched * min(totals.work, transfers)
+    cdef double room = machine.l2_bytes * (1 if is_tiled(strategy) else 1 / 3.0)  # its output needs none
     cdef const Fetch *fetch
     cdef int index
     for index in range(min(trial.problem.operand_count, MAX_PREFETCHED)):
@@ -133,10 +140,8 @@ cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
             fetch.lines * (fetch.far.l3 * price.l3_wait + fetch.far.memory * price.memory_wait)
             * (not fetch.is_streamed)
         )
-        if not (schedule.prefetches_panels and index != 3 - strategy.a and (
-            has(schedule.shared, index) or not is_packed(strategy, index)
-        )):
-            if not fetch.may_prefetch or schedule.footprint > machine.l2_bytes / 3:
+        if not _is_prefetched_by_kernel(trial, index):
+            if not fetch.may_prefetch or schedule.footprint > room:
                 continue
             if (
                 fetch.is_streamed and not cpu.prefetches_streams

@@ -157,13 +157,20 @@ cdef inline bint _has_time(const Search *search) noexcept:
 
 cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
     cdef Schedule schedule
-    _weigh_whole(strategy, &schedule, True, INFINITY)
+    cdef Workload workload
+    if is_tiled(strategy):
+        tile_transposition(strategy.problem, schedule.box)
+        weigh(&workload, strategy, &schedule, True, INFINITY)
+    else:
+        _weigh_whole(strategy, &schedule, True, INFINITY)
     search.strategy, search.schedule.excess = strategy, INFINITY
     search.weighings += 1
     while True:
         if _is_better(&schedule, &search.schedule) or search.schedule.excess == INFINITY:
             _copy_schedule(&search.schedule, &schedule, strategy.problem.rank)
         if schedule.excess == 1:
+            if is_tiled(strategy):
+                return
             if schedule.cycles <= 1.02 * strategy.cycles and schedule.footprint < machine.l1_bytes:
                 return
             if schedule.footprint < SMALLEST_FOOTPRINT and schedule.threads == strategy.problem.threads:
@@ -241,7 +248,7 @@ cdef void choose(Search *search, Candidates *candidates, bint may_be_foreign) no
     while strategy:
         _find_blocks(&rival, strategy)
         if (
-            rival.schedule.excess == 1
+            rival.schedule.excess == 1 and not is_tiled(strategy)
             and (search.schedule.excess > 1 or rival.schedule.cycles < 1.3 * search.schedule.cycles)
         ):
             _polish(&rival)

@@ -43,6 +43,7 @@ cdef struct Strategy:
     int max_terms  # of one block's sum
     int k_guide  # the input whose order the sum follows; 0 for the largest
     uint64_t packed  # the operands that are packed although they need no conversion
+    bint streams_output  # with non-temporal stores
     double cycles  # predicted, if good blocks are found
 
 
@@ -72,6 +73,7 @@ cdef struct Sizes:
     double accumulated_share  # of the blocks that add to the output
     double kernel_bytes  # of scratch; a family's `count` sets it if its kernel needs any
     bint is_streamed  # whether the kernel goes through its operands in an order that the hardware can follow
+    bint is_linear  # whether it goes through each from end to end, and does any prefetch that helps it
 
 
 # Where a packed block's elements lie: its index along each axis has a digit here, or two if it is split.
@@ -118,6 +120,11 @@ cdef struct Family:
 
 cdef inline bint is_packed(const Strategy *strategy, int operand) noexcept nogil:
     return strategy.problem.operands[operand].converts or (operand < 64 and has(strategy.packed, operand))
+
+
+cdef inline bint is_tiled(const Strategy *strategy) noexcept nogil:
+    """Whether its block comes from `tile_transposition`, not from the search."""
+    return strategy.streams_output and is_packed(strategy, 0)
 
 
 cdef inline bint has_lanes(const Strategy *strategy, int operand) noexcept nogil:

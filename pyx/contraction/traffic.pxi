@@ -91,6 +91,8 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
     fetch.may_prefetch = is_far and span.runs <= MAX_STARTS and (trial.cut & array.axes != 0 or not trial.cut)
     if trial.sizes.blocked and crowds(span, machine.l2_bytes, machine.l2_bytes // 16):
         fetch.may_prefetch = False
+    if index == 0 and strategy.streams_output:  # its whole lines travel one way, and must not be prefetched
+        fetch.lines, fetch.may_prefetch = (fetch.lines + fetch.runs) / 2, False
     if not is_packed(strategy, index) and not (index == 0 and schedule.stages_output):
         if is_far:
             fetch.is_streamed = _is_streamed(trial, index)

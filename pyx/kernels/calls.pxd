@@ -4,7 +4,7 @@
 # does through scatter vectors. So it serves any rank and any strides, and cannot tell an array from a packed
 # copy of part of one.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 
 from shapetools._kernels.elements cimport TYPE_COUNT, ElementType
 from shapetools._kernels.prefetch cimport Prefetcher
@@ -127,6 +127,80 @@ cdef inline bint is_short_sum(int lanes, int inputs, double terms) noexcept nogi
     return lanes != K_LANES and inputs <= MAX_UNROLLED_INPUTS and terms <= MAX_SHORT_SUM
 
 
+cdef enum:
+    PIECE_BYTES = 16
+    COLUMN_VECTORS = 2  # the height of a chunk of small blocks
+    MAX_COLUMNS = 256  # of all its inputs, in a buffer on the stack
+    BLOCKS_AHEAD = 4096  # the bytes by which small blocks are prefetched
+
+
+# One operand of a batch of small blocks. A chunk of it is a matrix of reals, with whole blocks in each row.
+cdef struct BlockOperand:
+    int64_t start  # the offset of its lowest byte
+    int64_t bytes  # from there to its end
+    int64_t row_bytes  # whole pieces; 0 for an input that has one block for the whole batch
+    const int64_t *reals  # of that one block: the offset for each column
+    int first_column
+    int column_count
+    bint conjugated
+
+
+# At each item: output[block, element] = the sum over the terms of the product of every input's factor
+cdef struct BlocksCall:
+    Call head
+    const Item *items
+    int item_count
+    int input_count
+    int64_t term_count
+    int64_t chunks
+    int64_t whole_chunks  # all of them, or all but the last
+    # Offsets in the buffer, by piece of the output's row, term, element of that piece, and input.
+    const uint16_t *factors
+    BlockOperand operands[MAX_UNROLLED_INPUTS + 1]
+
+
+cdef enum:
+    QUAD_BYTES = 32
+    MAX_ROW_TERMS = 6
+    DOT_BLOCKS = 4  # that are summed side by side
+    MAX_ROWS_BYTES = 1024  # of one block
+
+
+cdef struct RowTerm:  # one vector of a row
+    int64_t offsets[MAX_UNROLLED_INPUTS]
+    int64_t ahead[MAX_UNROLLED_INPUTS]  # what to prefetch meanwhile
+    int64_t unused_bytes
+
+
+# At each item, for each of `count` small blocks, one of
+#   output[row, column] = the sum over the terms of A[row, term] * B[term, column], and one row times a scale
+#   output = the sum over the terms, and over their lanes, of the product of every input
+cdef struct RowsCall:
+    Call head
+    const Item *items
+    int item_count
+    int input_count
+    bint is_complex
+    int64_t count
+    int64_t stretch  # the blocks that are taken at a time
+    int64_t term_count
+    # In the kernel's order. That of a product is the output, A, B and the scale.
+    int operands[MAX_UNROLLED_INPUTS + 1]
+    int64_t steps[MAX_UNROLLED_INPUTS + 1]  # from block to block
+    int64_t spans[MAX_UNROLLED_INPUTS + 1]  # the bytes of one
+    # Of a product:
+    int64_t row_count
+    int64_t output_row
+    int64_t a_row
+    int64_t a_term
+    int64_t b_step  # along the axis that is not contiguous
+    bint transposes  # whether that is the columns'
+    # Of a sum to one number:
+    int vector_inputs  # these come first, and the rest are splatted; 0 for a product
+    const RowTerm *terms
+    bint prefetches
+
+
 cdef struct Offsets:
     int64_t source
     int64_t target
@@ -170,6 +244,8 @@ cdef struct Arithmetic:
     Microkernels tiles[NO_LANES]
     kernel_fn contiguous_tile  # the largest with N_LANES, for micro-panels that it reads from end to end
     kernel_fn shifted_product  # of the log semiring; it takes a TileCall of any size
+    kernel_fn small_blocks  # these two may be NULL
+    kernel_fn small_rows
     axpby_fn axpby
 
 
@@ -181,4 +257,5 @@ cdef struct KernelTable:
     Arithmetic log[TYPE_COUNT]
     kernel_fn copy
     kernel_fn transpose
+    kernel_fn stream  # a copy of long runs that passes the caches by; NULL if the CPU has no such stores
     cast_fn casts[TYPE_COUNT][TYPE_COUNT]

@@ -54,6 +54,54 @@ cdef void copy(const Call *head, char **data, bint _accumulate, Prefetcher *pref
         _copy_runs(call, data, prefetcher, call.run_bytes, False, 1)
 
 
+cdef extern from "simd.h" nogil:
+    enum:
+        STREAMS "ST_STREAMS"
+    void stream_bits "st_stream"(char *at, bits)
+    void stream_fence "st_stream_fence"()
+
+cdef enum:
+    LINE_BYTES = 64  # on every CPU that has such stores
+    STREAM_STRETCH = 256  # the bytes between two reports
+
+
+cdef inline void _stream_run(char *target, const char *source, int64_t size, Prefetcher *prefetcher,
+                             int64_t work) noexcept nogil:
+    """Only whole cache lines pass the cache by: memory would have to merge each part of one."""
+    cdef int64_t done = min(-<int64_t>target & (LINE_BYTES - 1), size)
+    cdef int64_t pause, end = size - (size - done) % LINE_BYTES
+    if done:
+        memcpy(target, source, done)
+    while done < end:
+        pause = min(done + STREAM_STRETCH, end)
+        while done < pause:
+            for _ in range(LINE_BYTES // VECTOR_BYTES):
+                stream_bits(target + done, load_bits(source + done))
+                done += VECTOR_BYTES
+        report_work(prefetcher, work)
+    if done < size:
+        memcpy(target + done, source + done, size - done)
+
+
+cdef void stream(const Call *head, char **data, bint _accumulate, Prefetcher *prefetcher) noexcept nogil:
+    """As `copy`, with non-temporal stores, which do not first fetch the lines that they overwrite."""
+    cdef CopyCall call = (<const CopyCall *>head)[0]
+    cdef int64_t run, work = 1 + call.head.work * STREAM_STRETCH // call.run_bytes
+    cdef const char *source
+    cdef char *target
+    cdef int at
+    for at in range(call.start_count):
+        source, target = data[1] + call.starts[at].source, data[0] + call.starts[at].target
+        for run in range(call.run_count):
+            if run + 2 < call.run_count:  # the lines at its ends are written in the usual way
+                prefetch(target + 2 * call.step.target, 1, 3)
+                prefetch(target + 2 * call.step.target + call.run_bytes - 1, 1, 3)
+            _stream_run(target, source, call.run_bytes, prefetcher, work)
+            source += call.step.source
+            target += call.step.target
+    stream_fence()
+
+
 cdef inline void _butterflies(bits *rows, int distance, int size) noexcept nogil:
     """One of a transposition's rounds: exchange blocks between rows that are `distance` apart."""
     cdef bits upper
@@ -75,8 +123,12 @@ cdef inline void _transpose_square(const char *source, const int64_t *source_row
             rows[at] = load_bits(source + source_rows[at])
         else:
             rows[at] = load_some_bits(source + source_rows[at], width * size, size)
-    _butterflies(rows, 1, size)
-    _butterflies(rows, 2, size)
+    if size == 4:
+        for at in range(0, side, 4):
+            transpose_pieces(&rows[at], 4)
+    else:
+        _butterflies(rows, 1, size)
+        _butterflies(rows, 2, size)
     _butterflies(rows, 4, size)
     _butterflies(rows, 8, size)
     for at in range(side):

@@ -4,13 +4,14 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT1_2, expl, logl
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from shapetools._kernels cimport elements
 from shapetools._kernels.calls cimport (
-    BATCH_LANES, K_LANES, LOOP_SUMS, MAX_MR, MAX_NR, MAX_SHORT_SUM, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES,
-    Arithmetic, Call, Column, CopyCall, Item, KernelTable, Lanes, LoopCall, Microkernels, Row, Sum, Term,
-    TileCall, is_short_sum, item_at, kernel_fn,
+    BATCH_LANES, BLOCKS_AHEAD, COLUMN_VECTORS, DOT_BLOCKS, K_LANES, LOOP_SUMS, MAX_COLUMNS, MAX_MR, MAX_NR,
+    MAX_ROWS_BYTES, MAX_ROW_TERMS, MAX_SHORT_SUM, MAX_UNROLLED_INPUTS, NO_LANES, N_LANES, PIECE_BYTES,
+    QUAD_BYTES, Arithmetic, BlockOperand, BlocksCall, Call, Column, CopyCall, Item, KernelTable, Lanes,
+    LoopCall, Microkernels, Row, RowTerm, RowsCall, Sum, Term, TileCall, is_short_sum, item_at, kernel_fn,
 )
 from shapetools._kernels.prefetch cimport Prefetcher, prefetch, release_lines
 from shapetools._runtime.platform cimport FE_INVALID, feclearexcept, fetestexcept
@@ -53,7 +54,10 @@ include "axpby.pxi"
 include "exponentials.pxi"
 include "log_sums.pxi"
 include "shifted.pxi"
+include "pieces.pxi"
 include "copy.pxi"
+include "small_blocks.pxi"
+include "small_rows.pxi"
 include "casts.pxi"
 include "kernel_instances.pxi"
 include "cast_instances.pxi"
@@ -65,6 +69,10 @@ table.copy, table.transpose = copy, transpose
 register_arithmetics(&table)
 table.log[<int>elements.FLOAT32].shifted_product = shifted_floats
 table.log[<int>elements.FLOAT64].shifted_product = shifted_doubles
+if STREAMS:
+    table.stream = stream
+register_small_blocks(&table)
+register_small_rows(&table)
 register_casts(&table)
 if CONVERTS_HALVES:
     table.casts[<int>elements.FLOAT16][<int>elements.FLOAT32] = _widen_halves

@@ -52,6 +52,7 @@ cdef struct Configuration:
     int64_t kc_bytes  # of one row of a micro-panel of A, at most
     double l2_share  # that the block of B may take
     double l3_share  # that a job can count on; other cores use it too
+    double streams_from  # the reuse distance, in L3 caches, from which a copy takes non-temporal stores
     int hardware_streams  # the runs that the hardware prefetches side by side at its full rate
     bint prefetches_streams  # whether software prefetch may pay even for those
     bint prefetches_panels  # whether a large product's micro-kernel should prefetch its output and next rows

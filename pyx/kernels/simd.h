@@ -224,6 +224,87 @@ ST_INLINE st_bits st_add_beside_pick(st_bits a, st_bits b, int size) {
     return size == 4 ? a * one + b : (st_bits)((st_f64)a * (st_f64)one + (st_f64)b);
 }
 
+/* a0 b0 a1 b1, and a2 b2 a3 b3, of the four 32-bit elements in each piece of 16 bytes. */
+#define ST_ZIP(n, i) ((i & ~3) + (i & 3) / 2 + n + (i & 1) * ST_LANES_32)
+ST_INLINE st_bits st_zip_low(st_bits a, st_bits b) { return ST_SHUFFLE(32, a, b, ST_EACH_32(ST_ZIP, 0)); }
+ST_INLINE st_bits st_zip_high(st_bits a, st_bits b) { return ST_SHUFFLE(32, a, b, ST_EACH_32(ST_ZIP, 2)); }
+
+/* A vector whose pieces of 16 bytes lie `step` bytes apart. */
+#define ST_PIECE(n) ((float *)(at + n * step))
+ST_INLINE st_bits st_load_pieces(const char *at, int64_t step) {
+#if ST_VECTOR_BYTES == 64
+    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps(ST_PIECE(0)));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(ST_PIECE(1)), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(ST_PIECE(2)), 2);
+    return _mm512_insertf32x4(v, _mm_loadu_ps(ST_PIECE(3)), 3);
+#elif ST_VECTOR_BYTES == 32
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(ST_PIECE(0))), _mm_loadu_ps(ST_PIECE(1)), 1);
+#else
+    return st_load(at);
+#endif
+}
+
+ST_INLINE void st_store_pieces(char *at, int64_t step, st_bits v) {
+#if ST_VECTOR_BYTES == 64
+    _mm_storeu_ps(ST_PIECE(0), _mm512_castps512_ps128(v));
+    _mm_storeu_ps(ST_PIECE(1), _mm512_extractf32x4_ps(v, 1));
+    _mm_storeu_ps(ST_PIECE(2), _mm512_extractf32x4_ps(v, 2));
+    _mm_storeu_ps(ST_PIECE(3), _mm512_extractf32x4_ps(v, 3));
+#elif ST_VECTOR_BYTES == 32
+    _mm_storeu_ps(ST_PIECE(0), _mm256_castps256_ps128(v));
+    _mm_storeu_ps(ST_PIECE(1), _mm256_extractf128_ps(v, 1));
+#else
+    st_store(at, v);
+#endif
+}
+
+/* Four doubles, whatever the width of the other vectors. Macros, since narrower CPUs cannot pass them. */
+typedef double st_quad __attribute__((vector_size(32)));
+typedef int64_t st_quad_bits __attribute__((vector_size(32)));
+#define st_quad_of(...) ((st_quad){__VA_ARGS__})
+/* The two doubles at `at`, twice. And a value that stays in its register: GCC would load it for each use. */
+#ifdef __AVX2__
+#define st_quad_keep(v) __asm__("" : "+x"(v))
+#define st_quad_pair(at) _mm256_broadcast_pd((const __m128d *)(at))
+#else
+#define st_quad_keep(v) ((void)0)
+#define st_quad_pair(at) st_quad_of(((double *)(at))[0], ((double *)(at))[1], ((double *)(at))[0], ((double *)(at))[1])
+#endif
+#define st_quad_and(a, b) ((st_quad)((st_quad_bits)(a) & (st_quad_bits)(b)))
+#ifdef __clang__
+#define st_quad_shuffle(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define st_quad_shuffle(a, b, ...) __builtin_shuffle(a, b, (st_quad_bits){__VA_ARGS__})
+#endif
+
+/* Hides where a pointer came from. The compiler would keep one for each row of a matrix, and spill them. */
+ST_INLINE char *st_opaque(const char *at) {
+    __asm__("" : "+r"(at));
+    return (char *)at;
+}
+
+/* A store that passes the caches by, at a multiple of the vector's size. Other threads are sure to see it
+   only after the fence. Arm's cores do this by themselves when they see whole lines written. */
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#define ST_STREAMS 1
+#define st_stream_fence() _mm_sfence()
+#else
+#define ST_STREAMS 0
+#define st_stream_fence() ((void)0)
+#endif
+ST_INLINE void st_stream(char *at, st_bits v) {
+#if !ST_STREAMS
+    st_store(at, v);
+#elif ST_VECTOR_BYTES == 64
+    _mm512_stream_ps((float *)at, v);
+#elif ST_VECTOR_BYTES == 32
+    _mm256_stream_ps((float *)at, v);
+#else
+    _mm_stream_ps((float *)at, v);
+#endif
+}
+
 /* Hardware conversion between a vector of float32 and half a vector of float16 in memory. */
 #if ST_VECTOR_BYTES == 64
 #define ST_CONVERTS_HALVES 1

@@ -85,6 +85,7 @@ GENERIC: Configuration = {
     "kc_bytes": 4096,
     "l2_share": 0.5,
     "l3_share": 0.5,
+    "streams_from": 1.5,
     "hardware_streams": 16,
     "prefetches_streams": True,
     "prefetches_panels": True,
