@@ -3,6 +3,7 @@
 import argparse
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 import shapetools as st
 from shapetools._contraction import job
@@ -12,6 +13,7 @@ from tests.random_einsums import (
     COMPLEXES,
     LAYOUTS,
     REALS,
+    any_integers,
     assert_same,
     pick,
     random_array,
@@ -19,6 +21,7 @@ from tests.random_einsums import (
 )
 
 WRITEABLE_LAYOUTS = [layout for layout in LAYOUTS if layout != "broadcast"]
+NATIVE_LAYOUTS = [layout for layout in LAYOUTS if layout != "swapped"]
 LEAST_SCRATCH = 16 << 10  # a job may take this much under any limit
 
 
@@ -36,6 +39,24 @@ def check_forward(rng, iterations):
     exact = np.asarray(alpha * exact + beta * out.astype(exact.dtype))
     assert st.einsum(case.subscripts, *case.operands, out=out, alpha=alpha, beta=beta) is out
     assert_same(out, exact, dtype, f"{case} out={out.dtype.str, out.strides} {alpha=} {beta=}")
+
+
+def check_narrow(rng, iterations):
+    """Two inputs that are narrower than their sums. Integers take their whole range."""
+    is_float = rng.random() < 0.35
+    dtypes = (
+        [bfloat16] * 4 + ["float32", "int8"]
+        if is_float
+        else ["int8", "uint8"] * 3 + ["int16", "uint16", "bool"]
+    )
+    case = random_case(rng, iterations, dtypes, NATIVE_LAYOUTS if is_float else LAYOUTS, operand_counts=[2])
+    for x in case.operands:
+        if x.flags.writeable and x.dtype.kind in "iu" and not is_float:
+            x[...] = any_integers(rng, x.shape, x.dtype)
+    dtype = pick(rng, [bfloat16, "float32"] if is_float else ["int32", "int32", "uint32", "int16", "uint8"])
+    result = st.einsum(case.subscripts, *case.operands, dtype=dtype, casting="unsafe")
+    exact = np.einsum(case.subscripts, *(x.astype(np.int64) for x in case.operands))
+    assert_same(result, np.asarray(exact), dtype, case)
 
 
 def exact_gradient(case, index, upstream):
@@ -109,7 +130,8 @@ def main():
     sizes = [(3_000, 1), (100_000, 4), (2_000_000, 40)]
     total = 0
     for iterations, share in sizes[:1] if arguments.small else sizes:
-        for check, count in [(check_forward, arguments.count), (check_backward, arguments.count // 3)]:
+        for check, part in [(check_forward, 1), (check_backward, 3), (check_narrow, 3)]:
+            count = arguments.count // part
             run(check, range(arguments.seed, arguments.seed + count // share), iterations)
             total += count // share
     print(f"{total} random einsums agree with NumPy")

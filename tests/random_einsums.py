@@ -33,6 +33,12 @@ def whole_numbers(rng, shape, dtype):
     return np.asarray(values).astype(dtype)
 
 
+def any_integers(rng, shape, dtype):
+    """Over the whole range, and often at its ends."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.asarray(rng.integers(low - high // 4, high + high // 4, shape)).clip(low, high).astype(dtype)
+
+
 def random_array(rng, shape, dtype, layout="C"):
     shape, dtype = tuple(shape), np.dtype(dtype)
     if layout in ("F", "permuted"):

@@ -20,6 +20,7 @@ import shapetools as st
 from shapetools._runtime.pool import limit_this_thread
 from shapetools._torch import autograd, cpu
 from shapetools.interop.torch import einsum
+from tests.processes import output_of
 from tests.random_einsums import random_case
 from tests.test_gradients import CASES
 
@@ -125,8 +126,34 @@ def test_bfloat16_is_rounded_once():
     assert_close([x.grad for x in narrow], [x.grad.bfloat16() for x in exact], rtol=0, atol=0)
 
 
-def test_a_plain_call_copies_nothing_and_goes_round_the_dispatcher():
-    a, b = leaves((6, 4), (3, 4))
+@pytest.mark.parametrize("other", ["bool", "uint8", "int16", "int64", "float16", "float32", "complex64"])
+def test_bfloat16_has_gradients_beside_another_dtype(other):
+    x, y = torch.arange(6.0).bfloat16().requires_grad_(), torch.tensor([1, 0, 1]).to(getattr(torch, other))
+    result = einsum("i,j->", x, y)
+    assert result.item() == 30
+    result.real.backward()
+    assert_close(x.grad, torch.full_like(x, 2))
+
+
+def test_bfloat16_under_autocast_needs_no_ml_dtypes():
+    code = """
+import sys
+sys.modules["ml_dtypes"] = None
+import torch
+from shapetools._contraction import job
+from shapetools.interop.torch import einsum
+x, w = torch.ones(1, 600), torch.ones(500, 600, requires_grad=True)
+with job.watch() as jobs, torch.autocast("cpu", torch.bfloat16):
+    result = einsum("ik,jk->ij", x, w)
+result.sum().backward()
+print(result.dtype, result.unique().item(), w.grad.unique().item(), "bfloat16" in jobs[0]["narrow"])
+"""
+    assert output_of("-c", code) == "torch.bfloat16 600.0 1.0 True\n"
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_a_plain_call_copies_nothing_and_goes_round_the_dispatcher(dtype):
+    a, b = (x.detach().to(dtype).requires_grad_() for x in leaves((6, 4), (3, 4)))
     with (
         mock.patch.multiple(autograd, EINSUM=None, EINSUM_BACKWARD=None),
         mock.patch.object(cpu, "einsum", wraps=st.einsum) as forward,

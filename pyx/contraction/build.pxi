@@ -110,6 +110,8 @@ cdef int _build_packing(Arena arena, Packing *packing, const Builder *builder, c
     # Casts and sums go over the whole buffer, and must not meet stale values there.
     packing.has_gaps = has_gaps and (array.converts or stage.operand == 0 and (
         problem.update != WRITE or builder.schedule.k_outermost or builder.schedule.stages_output))
+    if stage.operand and builder.strategy.group > 1:  # zeros fill a last group of terms
+        packing.has_gaps |= box[builder.strategy.group_axis] % builder.strategy.group != 0
     if stage.operand or problem.update != WRITE or builder.schedule.k_outermost:
         packing.inward = build_packing(arena, array, layout, box, False, False)
     if stage.operand == 0:

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.limits cimport INT_MAX
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 from libc.stdlib cimport atexit, llabs
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from shapetools._contraction.nest cimport ADD, MAX_AXES, PLUS_TIMES, WRITE, divide_up, round_up
 from shapetools._contraction.packing cimport (
@@ -13,20 +13,21 @@ from shapetools._contraction.packing cimport (
 )
 from shapetools._contraction.problem cimport (
     ALIASING_BYTES, Array, Problem, Reach, crowds, first_in_memory, has, largest_with, lowest, only, reach,
-    volume,
+    see_as, volume,
 )
 from shapetools._contraction.strategy cimport (
-    BATCH, MAX_CANDIDATES, MAX_LANE_AXES, Candidates, Family, K, Layout, M, N, Schedule, Sizes, Strategy,
-    View, crossed_axes, has_lanes, is_packed, lane_role,
+    BATCH, MAX_CANDIDATES, MAX_LANE_AXES, MAX_RESTATED, Candidates, Family, K, Layout, M, N, Schedule, Sizes,
+    Strategy, View, crossed_axes, has_lanes, is_grouped, is_packed, lane_role,
 )
 from shapetools._kernels.calls cimport (
     BATCH_LANES, BLOCKS_AHEAD, COLUMN_VECTORS, DOT_BLOCKS, K_LANES, LOOP_SUMS, MAX_COLUMNS, MAX_MR, MAX_NR,
-    MAX_ROW_TERMS, MAX_ROWS_BYTES, MAX_UNROLLED_INPUTS, N_LANES, NO_LANES, PIECE_BYTES, QUAD_BYTES,
-    BlockOperand, BlocksCall, Call, Column, Item, Lanes, LoopCall, Microkernels, Row, RowsCall, RowTerm, Sum,
-    Term, TileCall, is_short_sum, item_size,
+    MAX_ROWS_BYTES, MAX_ROW_TERMS, MAX_UNROLLED_INPUTS, NO_LANES, N_LANES, PIECE_BYTES, QUAD_BYTES,
+    Arithmetic, BlockOperand, BlocksCall, Call, Column, GuardCall, Item, Lanes, LoopCall, Microkernels, Row,
+    RowTerm, RowsCall, Scan, Span, Sum, Term, TileCall, is_short_sum, item_size, kernel_fn,
 )
 from shapetools._kernels.elements cimport (
-    COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, TYPE_COUNT, is_complex, real_of, size_of,
+    BOOL, COMPLEX128, COMPLEX64, FLOAT32, FLOAT64, INT32, TYPE_COUNT, ElementType, element, is_complex,
+    is_inexact, is_integer, real_of, same_bits, size_of,
 )
 from shapetools._kernels.machine cimport Events, Machine, this_machine
 from shapetools._kernels.prefetch cimport Prefetcher
@@ -41,7 +42,7 @@ cdef const Machine *machine = this_machine()
 cdef int64_t VECTOR_BYTES = machine.kernels.vector_bytes
 
 cdef enum:
-    MAX_FAMILIES = 12
+    MAX_FAMILIES = 16
 
 cdef Family families[MAX_FAMILIES]
 cdef int family_count = 0
@@ -57,9 +58,9 @@ cdef bint propose(Candidates *candidates, const Problem *problem, int family) no
     """Append the strategies of the family with this number. Returns False if it is the last."""
     cdef Strategy blank
     blank.problem, blank.lanes, blank.max_terms = problem, NO_LANES, MAX_TERMS
-    blank.a = blank.k_guide = blank.lane_set = blank.lane_axis_count = blank.packed = 0
+    blank.a = blank.k_guide = blank.group_axis = blank.lane_set = blank.lane_axis_count = blank.packed = 0
     blank.streams_output = False
-    blank.lane_count = blank.mr = blank.nr = 1
+    blank.lane_count = blank.group = blank.mr = blank.nr = 1
     blank.roles[<int>BATCH], blank.roles[<int>M], blank.roles[<int>N] = problem.operands[0].axes, 0, 0
     blank.roles[<int>K] = (only(problem.rank) - 1) & ~problem.operands[0].axes
     blank.family = &families[family]
@@ -71,8 +72,11 @@ cdef bint propose(Candidates *candidates, const Problem *problem, int family) no
 include "lanes.pxi"
 include "tables.pxi"
 include "tiles.pxi"
+include "narrow.pxi"
 
 # In the order in which they are asked. A short job stops at the first that is good enough.
+include "families/narrow_dot_products.pxi"
+include "families/narrow_gemm.pxi"
 include "families/direct_gemm.pxi"
 include "families/strided_loop.pxi"
 include "families/small_blocks.pxi"

@@ -17,10 +17,11 @@ from shapetools._contraction.nest cimport (
 from shapetools._contraction.packing cimport build_packing, extend_offsets, view_in_place, view_packed
 from shapetools._contraction.problem cimport (
     Array, Problem, Reach, first_in_memory, has, largest_with, last_in_memory, lowest, member_count, only,
-    reach, volume,
+    reach, see_as, volume,
 )
 from shapetools._contraction.strategy cimport (
     ROLE_COUNT, Candidates, Digit, Layout, Schedule, Strategy, View, has_lanes, is_packed, is_tiled,
+    keeps_granules,
 )
 from shapetools._kernels.calls cimport cast_fn, run_calls
 from shapetools._kernels.elements cimport (
@@ -69,7 +70,7 @@ cdef Arena _start(Draft *draft, const Nest *nest):
         arrays = <Array *>allocate(owner, nest.operand_count * sizeof(Array))
         draft.views = <View *>allocate(owner, nest.operand_count * sizeof(View))
     simplify(&draft.problem, nest, arrays, False)
-    draft.candidates.count = 0
+    draft.candidates.count = draft.candidates.problem_count = 0
     return owner
 
 
@@ -185,10 +186,12 @@ cdef dict _describe(const Job *job, Search *search):
     cdef const Problem *problem = strategy.problem
     cdef Workload workload
     weigh(&workload, strategy, schedule, True, INFINITY)
+    cdef const char *narrow = problem.arithmetic.name if problem.arithmetic else NULL
     operands = range(min(problem.operand_count, 64))
     return {
         "family": job.family.decode(),
         "accumulator": element(problem.operands[0].seen).name.decode(),
+        "narrow": narrow.decode() if narrow else None,
         "extents": [problem.extents[axis] for axis in range(problem.rank)],
         "block": [schedule.box[axis] for axis in range(problem.rank)],
         "lanes": [strategy.lane_axes[at] for at in range(strategy.lane_axis_count)],

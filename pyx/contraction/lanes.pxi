@@ -99,6 +99,8 @@ cdef void offer_lanes(Candidates *candidates, const Strategy *blank, offer_fn fi
 
 cdef int64_t granule(const Strategy *strategy, int axis) noexcept:
     """The multiples of this extent fill whole vectors and tiles."""
+    if is_grouped(strategy, axis):
+        return strategy.group
     if not has(strategy.lane_set, axis):
         return strategy.mr if strategy.roles[<int>M] == only(axis) else 1
     cdef int64_t inner = volume(strategy.problem.extents, strategy.lane_set ^ only(axis))

@@ -20,6 +20,7 @@ cdef struct Copy:
     int inner  # the axis along which the kernel loops over runs; -1 if there is none
     uint64_t along_source  # of a transposition: the axes along which the runs follow each other on each side
     uint64_t along_target
+    bint interleaves  # a few rows of small runs, which is a transposition with a kernel of its own
     int64_t starts
     double runs  # these three are events
     double vectors

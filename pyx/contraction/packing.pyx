@@ -135,11 +135,14 @@ cdef void _try_transposition(Copy *copy, int64_t runs) noexcept:
         copy.is_streamed = False
 
 
+include "interleaving.pxi"
+
+
 cdef void choose_copy_kernel(Copy *copy) noexcept:
     cdef int64_t runs = 1, length = 1, size = copy.run_bytes
     cdef const CopyAxis *axis
     cdef int at
-    copy.inner, copy.along_source, copy.along_target = -1, 0, 0
+    copy.inner, copy.along_source, copy.along_target, copy.interleaves = -1, 0, 0, False
     for at in range(copy.rank):
         axis = &copy.axes[at]
         runs *= axis.extent
@@ -155,6 +158,8 @@ cdef void choose_copy_kernel(Copy *copy) noexcept:
         copy.inner < 0 or llabs(copy.axes[copy.inner].source) <= machine.cpu.line_bytes)
     if is_one_move and 4 <= size <= 16 and size < VECTOR_BYTES and copy.rank > 1:
         _try_transposition(copy, runs)
+    elif size <= 2:
+        try_interleaving(copy, runs)
 
 
 cdef void count_copy(Events *events, const Copy *copy, double times) noexcept:
@@ -201,7 +206,9 @@ cdef Call *build_copy(Arena arena, const Copy *copy, int64_t source, int64_t tar
     if streams and copy.run_bytes >= SHORTEST_STREAM:
         call.head.kernel = machine.kernels.stream
     call.starts, call.run_bytes, call.run_count, call.step = starts, copy.run_bytes, 1, Offsets(0, 0)
-    if inner:
+    if copy.interleaves:
+        inner |= describe_interleaving(arena, call, copy)
+    elif inner:
         call.head.kernel = machine.kernels.transpose
         call.source_rows = _room_for(arena, copy, copy.along_target)
         call.target_rows = _room_for(arena, copy, copy.along_source)

@@ -5,7 +5,7 @@ from libc.stdlib cimport llabs
 
 from shapetools._contraction.nest cimport MAX_AXES, Semiring, Update
 from shapetools._kernels.calls cimport Arithmetic
-from shapetools._kernels.elements cimport ElementType
+from shapetools._kernels.elements cimport ElementType, same_bits, size_of
 
 
 cdef extern from * nogil:
@@ -67,6 +67,11 @@ cdef inline bint has(uint64_t members, int64_t member) noexcept nogil:
 
 cdef inline uint64_t only(int64_t member) noexcept nogil:
     return <uint64_t>1 << member
+
+
+cdef inline void see_as(Array *array, ElementType seen) noexcept nogil:
+    array.seen, array.size = seen, size_of(seen)
+    array.converts = array.swapped or not (same_bits(array.stored, seen) and same_bits(array.via, seen))
 
 
 cdef inline int64_t volume(const int64_t *extents, uint64_t axes) noexcept nogil:

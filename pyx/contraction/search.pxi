@@ -71,7 +71,7 @@ cdef uint64_t _axes_to_cut(const Strategy *strategy, const int64_t *box) noexcep
     cdef int axis, index, role
     for axis in range(problem.rank):
         if not has(strategy.lane_set, axis):
-            open_ |= only(axis) if box[axis] > 1 else 0
+            open_ |= only(axis) if box[axis] > (strategy.group if axis == strategy.group_axis else 1) else 0
         elif axis == strategy.lane_axes[strategy.lane_axis_count - 1] and box[axis] > granule(strategy, axis):
             open_ |= only(axis)
     for index in range(problem.operand_count):
@@ -97,7 +97,7 @@ cdef inline int64_t _share(const Strategy *strategy, int axis, int64_t shares) n
     """One of so many equal shares of an axis, in whole tiles unless they are very few."""
     cdef int64_t extent = strategy.problem.extents[axis], unit = granule(strategy, axis)
     cdef int64_t length = divide_up(extent, shares)
-    return min(round_up(length, unit), extent) if has(strategy.lane_set, axis) or length >= unit else length
+    return min(round_up(length, unit), extent) if keeps_granules(strategy, axis) or length >= unit else length
 
 
 cdef int64_t _shorter(const Strategy *strategy, const int64_t *box, int axis, double factor) noexcept:
@@ -106,7 +106,7 @@ cdef int64_t _shorter(const Strategy *strategy, const int64_t *box, int axis, do
     cdef int64_t length = _share(strategy, axis, max(<int64_t>(shares * factor + 0.999), shares + 1))
     if length >= box[axis]:
         length = max(box[axis] - granule(strategy, axis), 1)
-    if has(strategy.lane_set, axis):
+    if keeps_granules(strategy, axis):
         return max(length, granule(strategy, axis))
     cdef bint must_divide = _ragged_axes(strategy, box, axis) >= MAX_RAGGED_AXES
     cdef int64_t divisor = min(length, 64)

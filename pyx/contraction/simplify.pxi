@@ -50,11 +50,6 @@ cdef void _sort_axes(const Problem *problem, Array *array) noexcept:
     array.rank = rank
 
 
-cdef inline void _see_as(Array *array, ElementType seen) noexcept:
-    array.seen, array.size = seen, size_of(seen)
-    array.converts = array.swapped or not (same_bits(array.stored, seen) and same_bits(array.via, seen))
-
-
 cdef bint _is_plain_copy(const Problem *problem) noexcept:
     """A sum of bools makes each byte 0 or 1, so that is no copy."""
     cdef const Array *target = &problem.operands[0]
@@ -125,10 +120,10 @@ cdef void simplify(Problem *problem, const Nest *nest, Array *arrays, bint as_re
         array.any_layout, array.constant = given.any_layout, given.constant
         array.reuse_distance = given.reuse_distance
         _sort_axes(problem, array)
-        _see_as(array, accumulator)
+        see_as(array, accumulator)
     arrays[0].converts |= nest.update == SCALE
     _choose_semiring(problem, nest, accumulator)
     if _is_plain_copy(problem):
         problem.arithmetic = NULL
-        _see_as(&arrays[0], arrays[0].stored)
-        _see_as(&arrays[1], arrays[0].stored)
+        see_as(&arrays[0], arrays[0].stored)
+        see_as(&arrays[1], arrays[0].stored)

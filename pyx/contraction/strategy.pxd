@@ -4,7 +4,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from shapetools._contraction.nest cimport MAX_AXES
-from shapetools._contraction.problem cimport Problem, has
+from shapetools._contraction.problem cimport Array, Problem, has
 from shapetools._kernels.calls cimport BATCH_LANES, K_LANES, N_LANES, Call, Lanes
 from shapetools._kernels.machine cimport Events
 from shapetools._runtime.arena cimport Arena
@@ -13,6 +13,7 @@ from shapetools._runtime.arena cimport Arena
 cdef enum:
     MAX_LANE_AXES = 6
     MAX_CANDIDATES = 96
+    MAX_RESTATED = 10
     MAX_DIGITS = MAX_AXES + 2
 
 
@@ -38,6 +39,8 @@ cdef struct Strategy:
     int lane_axis_count
     int lane_axes[MAX_LANE_AXES]  # innermost first; a block holds all but the last of them whole
     int lane_count  # the elements in a vector
+    int group  # the terms in each lane, with N_LANES
+    int group_axis  # along which they lie, if there are several
     int mr  # the rows or items that the kernel takes together
     int nr  # and the vectors along the lanes
     int max_terms  # of one block's sum
@@ -101,6 +104,10 @@ cdef struct Candidates:
     bint is_thorough  # whether the job is long enough to repay a look at optional packing
     int count
     Strategy entries[MAX_CANDIDATES]
+    # The problem as some of them see it, with narrow inputs.
+    int problem_count
+    Problem problems[MAX_RESTATED]
+    Array arrays[MAX_RESTATED][3]
 
 
 cdef struct Family:
@@ -134,6 +141,15 @@ cdef inline bint has_lanes(const Strategy *strategy, int operand) noexcept nogil
     if strategy.lanes == N_LANES:
         return operand != strategy.a
     return strategy.problem.operands[operand].axes & strategy.lane_set != 0
+
+
+cdef inline bint is_grouped(const Strategy *strategy, int axis) noexcept nogil:
+    return axis == strategy.group_axis and strategy.group > 1
+
+
+cdef inline bint keeps_granules(const Strategy *strategy, int axis) noexcept nogil:
+    """Whether each block but the last must be a multiple of the axis's granule."""
+    return has(strategy.lane_set, axis) or is_grouped(strategy, axis)
 
 
 cdef inline int lane_role(const Strategy *strategy) noexcept nogil:

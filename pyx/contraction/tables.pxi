@@ -28,6 +28,20 @@ cdef const Array *_guide(const Strategy *strategy, int role, uint64_t axes) noex
     return &operands[guide]
 
 
+cdef inline int64_t _unit(const Strategy *strategy, int axis) noexcept:
+    """The indices that one entry of a table stands for."""
+    return strategy.group if is_grouped(strategy, axis) else 1
+
+
+cdef inline int64_t _entries(const Strategy *strategy, const int64_t *box, int axis) noexcept:
+    return divide_up(box[axis], strategy.group) if is_grouped(strategy, axis) else box[axis]
+
+
+cdef inline int64_t vector_bytes(const Strategy *strategy, int operand) noexcept:
+    """Of an operand's memory. They are fewer than a register's if it is widened."""
+    return strategy.lane_count * strategy.problem.operands[operand].size * (strategy.group if operand else 1)
+
+
 cdef void start_walk(Walk *walk, const Strategy *strategy, const int64_t *box, const View *views,
                      int role) noexcept:
     cdef uint64_t axes = strategy.roles[role]
@@ -42,21 +56,22 @@ cdef void start_walk(Walk *walk, const Strategy *strategy, const int64_t *box, c
         axis = first_in_memory(_guide(strategy, role, axes), axes) if axes & (axes - 1) else lowest(axes)
         walk.axes[walk.axis_count] = axis
         walk.axis_count += 1
-        walk.count *= box[axis]
+        walk.count *= _entries(strategy, box, axis)
         axes ^= only(axis)
 
 
 cdef void fill_offsets(int64_t *field, size_t entry_size, const Walk *walk, int operand) noexcept:
     cdef const View *view = &walk.views[operand]
     cdef int64_t at, count = walk.vectors, words = entry_size // sizeof(int64_t)
-    cdef int64_t step = VECTOR_BYTES * has_lanes(walk.strategy, operand)
+    cdef int64_t step = vector_bytes(walk.strategy, operand) * has_lanes(walk.strategy, operand)
     cdef int axis
     for at in range(count):
         field[at * words] = (walk.first_vector + at) * step
     for at in range(count if view.panel_vectors else 0):
         field[at * words] += at // view.panel_vectors * (view.panel_bytes - view.panel_vectors * step)
     for axis in walk.axes[:walk.axis_count if count else 0]:
-        count = extend_offsets(field, words, count, walk.box[axis], view.strides[axis])
+        count = extend_offsets(field, words, count, _entries(walk.strategy, walk.box, axis),
+                               view.strides[axis] * _unit(walk.strategy, axis))
 
 
 cdef void fill_bytes(int64_t *field, size_t entry_size, const Walk *walk) noexcept:

@@ -24,6 +24,7 @@ cdef enum:
     MAX_NR = 4  # in vectors
     MAX_UNROLLED_INPUTS = 3
     MAX_SHORT_SUM = 4
+    MAX_NARROW_ARITHMETICS = 16
     LOOP_SUMS = 4  # that the loop kernel keeps going at once
 
 
@@ -90,8 +91,8 @@ cdef struct TileCall:
     int a_operand  # 1 or 2
     bint conjugates_a
     bint conjugates_b
-    bint a_is_signed  # these two for dot products of narrow integers
-    bint flips_b  # whether B's sign differs from what the instruction takes
+    bint flips_b  # whether B's bytes have another sign than the dot-product instruction takes
+    bint has_contiguous_rows  # with N_LANES: whether A's terms follow each other
     const Item *items
     const Row *rows
     const Column *columns
@@ -105,6 +106,31 @@ cdef struct TileCall:
     int ahead_terms  # so many terms; 0 for no prefetch
     int ahead_term_step  # at every so many
     int ahead_row_step
+
+
+cdef struct Span:
+    int64_t offset
+    int64_t bytes
+
+
+# The bytes of an input that some tiles read, for one item: each span, from each start.
+cdef struct Scan:
+    Span *spans
+    int64_t *starts
+    int span_count
+    int start_count
+
+
+# Run the fast tiles if every value is in their range, and else the careful ones.
+cdef struct GuardCall:
+    Call head
+    const Call *fast
+    const Call *careful
+    const Item *items
+    int item_count
+    int a_operand
+    Scan a
+    Scan b
 
 
 # output[item] = the sum over the terms of the product of every input[item, term]
@@ -237,7 +263,6 @@ cdef struct Microkernels:
 
 # The kernels for one way to multiply and add.
 cdef struct Arithmetic:
-    ElementType input
     ElementType accumulator
     double slots  # of the vector unit that one multiply-add of vectors takes
     kernel_fn loops[LANES_COUNT][MAX_UNROLLED_INPUTS + 1]  # by input count - 1; the last takes any
@@ -247,6 +272,13 @@ cdef struct Arithmetic:
     kernel_fn small_blocks  # these two may be NULL
     kernel_fn small_rows
     axpby_fn axpby
+    # Only if its inputs are narrower than its sums. It then has no loops, and tiles of only some sizes.
+    const char *name
+    const char *feature  # that the CPU must have; empty for none
+    ElementType a_input
+    ElementType b_input  # widened to A's size as it is loaded
+    bint may_flip_b  # so that B may have either sign
+    const Arithmetic *careful  # for values outside this one's range; NULL if there are none
 
 
 cdef struct KernelTable:
@@ -255,6 +287,9 @@ cdef struct KernelTable:
     Arithmetic max_plus[TYPE_COUNT]  # these three for real floats only. Their `axpby` takes no scales
     Arithmetic min_plus[TYPE_COUNT]
     Arithmetic log[TYPE_COUNT]
+    Arithmetic narrow[MAX_NARROW_ARITHMETICS]
+    kernel_fn guard_range
+    kernel_fn interleave
     kernel_fn copy
     kernel_fn transpose
     kernel_fn stream  # a copy of long runs that passes the caches by; NULL if the CPU has no such stores

@@ -10,9 +10,11 @@ from shapetools._kernels cimport elements
 from shapetools._kernels.calls cimport (
     BATCH_LANES, BLOCKS_AHEAD, COLUMN_VECTORS, DOT_BLOCKS, K_LANES, LOOP_SUMS, MAX_COLUMNS, MAX_MR, MAX_NR,
     MAX_ROWS_BYTES, MAX_ROW_TERMS, MAX_SHORT_SUM, MAX_UNROLLED_INPUTS, NO_LANES, N_LANES, PIECE_BYTES,
-    QUAD_BYTES, Arithmetic, BlockOperand, BlocksCall, Call, Column, CopyCall, Item, KernelTable, Lanes,
-    LoopCall, Microkernels, Row, RowTerm, RowsCall, Sum, Term, TileCall, is_short_sum, item_at, kernel_fn,
+    QUAD_BYTES, Arithmetic, BlockOperand, BlocksCall, Call, Column, CopyCall, GuardCall, Item, KernelTable,
+    Lanes, LoopCall, Microkernels, Row, RowTerm, RowsCall, Scan, Span, Sum, Term, TileCall, is_short_sum,
+    item_at, kernel_fn, run_calls,
 )
+from shapetools._kernels.elements cimport ElementType
 from shapetools._kernels.prefetch cimport Prefetcher, prefetch, release_lines
 from shapetools._runtime.platform cimport FE_INVALID, feclearexcept, fetestexcept
 
@@ -48,6 +50,8 @@ cdef inline void pause_sum(Pauses pauses) noexcept nogil:
 
 
 include "vectors.pxi"
+include "narrow.pxi"
+include "range_guard.pxi"
 include "microkernel.pxi"
 include "loop.pxi"
 include "axpby.pxi"
@@ -58,8 +62,10 @@ include "pieces.pxi"
 include "copy.pxi"
 include "small_blocks.pxi"
 include "small_rows.pxi"
+include "interleave.pxi"
 include "casts.pxi"
 include "kernel_instances.pxi"
+include "narrow_instances.pxi"
 include "cast_instances.pxi"
 
 
@@ -73,6 +79,8 @@ if STREAMS:
     table.stream = stream
 register_small_blocks(&table)
 register_small_rows(&table)
+register_narrow_arithmetics(&table)
+table.guard_range, table.interleave = kernel_if(HAS_BFLOAT16_DOT, guard_range), interleave
 register_casts(&table)
 if CONVERTS_HALVES:
     table.casts[<int>elements.FLOAT16][<int>elements.FLOAT32] = _widen_halves

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from shapetools._kernels.calls cimport KernelTable
+from shapetools._kernels.calls cimport MAX_NARROW_ARITHMETICS, Arithmetic, KernelTable
 
 
 # The events that the cost model knows. As counts they describe a job, and as prices, in cycles, a CPU.
@@ -64,6 +64,8 @@ cdef struct Configuration:
 
 cdef struct Machine:
     const KernelTable *kernels
+    const Arithmetic *narrow[MAX_NARROW_ARITHMETICS]  # those of the kernels' that this CPU can run
+    int narrow_count
     Configuration cpu
     int64_t l1_bytes
     int64_t l2_bytes

@@ -3,7 +3,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t
 
-from shapetools._kernels.calls cimport KernelTable
+from shapetools._kernels.calls cimport MAX_NARROW_ARITHMETICS, Arithmetic, KernelTable
 
 import contextlib
 import importlib
@@ -35,6 +35,20 @@ def usable_isas(features):
     ])
 
 
+def use_features(features):
+    """Plan with the narrow arithmetics that need no other features of the CPU. Returns their names."""
+    cdef const Arithmetic *arithmetic
+    cdef int at
+    usable = {""} | cpu.features() & set(features)
+    machine.narrow_count = 0
+    for at in range(MAX_NARROW_ARITHMETICS):
+        arithmetic = &machine.kernels.narrow[at]
+        if arithmetic.name and arithmetic.feature.decode() in usable:
+            machine.narrow[machine.narrow_count] = arithmetic
+            machine.narrow_count += 1
+    return [machine.narrow[at].name.decode() for at in range(machine.narrow_count)]
+
+
 @contextlib.contextmanager
 def assume(**changes):
     """Plan with these entries of the configuration changed.
@@ -56,6 +70,7 @@ if isa not in available_isas:
 machine.kernels = <KernelTable *>PyCapsule_GetPointer(
     importlib.import_module(f"shapetools._kernels.kernels_{isa}").kernel_table, "shapetools.KernelTable"
 )
+narrow_arithmetics = use_features(cpu.features())
 
 configuration = cpus.configuration_for(*cpu.identity())
 machine.cpu = configuration

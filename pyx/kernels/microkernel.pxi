@@ -13,6 +13,7 @@ cdef struct Tile:
     int nr
     bint contiguous  # the micro-panels are read from end to end, so the table of terms is not
     bint keeps_nan  # in a tropical sum, at twice the cost
+    Narrow narrow
 
 
 # Where a tile's inputs begin.
@@ -20,6 +21,9 @@ cdef struct Panels:
     const char *rows[MAX_MR]
     const char *columns[MAX_NR]
     int bytes[MAX_NR]  # in each column's vector
+    # For a dot product of bytes:
+    bits flip  # of each vector of B
+    const uint32_t *starts  # of each row's sums
 
 
 cdef inline int _parts(Tile tile) noexcept nogil:
@@ -36,6 +40,8 @@ cdef inline void _multiply_row(vectored *sums, Tile tile, int row, const Panels 
     at = panels.rows[row // _parts(tile)] + offset
     if tile.lanes == N_LANES:
         splat(&a, at + part * element_size(sums, False), False)
+    elif vectored in words and tile.narrow.a_size and partial:
+        a = <vectored>load_bytes(at, panels.bytes[0])
     else:
         load(&a, at, partial, panels.bytes[0])
         if tile.product == COMPLEX:
@@ -45,6 +51,10 @@ cdef inline void _multiply_row(vectored *sums, Tile tile, int row, const Panels 
             term = a
             multiply(&term, b[column], tile.product)
             add(&sums[row * tile.nr + column], term, tile.product)
+        elif vectored in words and tile.narrow.dot != NO_DOT:
+            term = <vectored>dot(tile.narrow.dot, <bits>sums[row * tile.nr + column], <bits>a,
+                                 <bits>b[column])
+            sums[row * tile.nr + column] = term
         else:
             multiply_add(&sums[row * tile.nr + column], a, b[column], tile.product)
 
@@ -52,12 +62,15 @@ cdef inline void _multiply_row(vectored *sums, Tile tile, int row, const Panels 
 cdef inline void _multiply_term(vectored *sums, Tile tile, const Panels *panels, Term term,
                                 bint partial) noexcept nogil:
     cdef vectored b[MAX_NR]
+    cdef const char *at
     cdef int column
     for column in range(tile.nr):
-        if tile.contiguous:
-            load(&b[column], panels.columns[0] + term.b + column * VECTOR_BYTES, False, 0)
+        at = panels.columns[0] + column * VECTOR_BYTES if tile.contiguous else panels.columns[column]
+        at += term.b
+        if vectored in words and tile.narrow.a_size:
+            b[column] = <vectored>load_narrow(tile.narrow, at, partial, panels.bytes[column], panels.flip)
         else:
-            load(&b[column], panels.columns[column] + term.b, partial, panels.bytes[column])
+            load(&b[column], at, partial, panels.bytes[column])
     # Written out, because GCC unrolls a loop too late to keep the sums in registers.
     _multiply_row(sums, tile, 0, panels, term.a, b, partial)
     _multiply_row(sums, tile, 1, panels, term.a, b, partial)
@@ -136,7 +149,7 @@ cdef inline void _write_partial_tile(vectored *sums, Tile tile, char **starts, c
     """A partial store may take several branches. Vectors of one length get code for it, which has none."""
     cdef int same[MAX_NR]
     cdef int column, lanes, size = element_size(sums, tile.product == COMPLEX)
-    cdef bint is_uniform = STORES_IN_PIECES and size >= 4 and tile.lanes == N_LANES
+    cdef bint is_uniform = STORES_IN_PIECES and size >= 4 and tile.lanes == N_LANES and not tile.narrow.a_size
     for column in range(tile.nr):
         is_uniform &= bytes[column] == bytes[0]
     if not is_uniform:
@@ -156,7 +169,12 @@ cdef inline void _microkernel(vectored *sums, Tile tile, const TileCall *call, c
     cdef int row, column
     for row in range(tile.mr * _parts(tile)):
         for column in range(tile.nr):
-            clear(&sums[row * tile.nr + column], tile.product)
+            if not is_byte_dot(tile.narrow.dot):
+                clear(&sums[row * tile.nr + column], tile.product)
+            elif tile.lanes == K_LANES:
+                sums[row * tile.nr + column] = <vectored>first_bits(<const char *>&panels.starts[row], 4)
+            else:
+                splat(&sums[row * tile.nr + column], <const char *>&panels.starts[row], False)
     for column in range(0 if tile.contiguous else tile.nr):
         partial |= panels.bytes[column] < VECTOR_BYTES
     if tile.contiguous:
@@ -219,6 +237,11 @@ cdef inline void run_tiles(vectored *sums, Tile tile, const TileCall *original, 
     cdef const Row *rows
     cdef const Column *columns
     cdef int at, a_sign = 1 - 2 * call.conjugates_a, b_sign = 1 - 2 * call.conjugates_b
+    cdef uint32_t starts[MAX_MR]
+    if is_byte_dot(tile.narrow.dot):
+        panels.flip, panels.starts = sign_bits(call.flips_b), &starts[0]
+        for at in range(MAX_MR):
+            starts[at] = 0
     if tile.product == COMPLEX:
         signs(&patterns[0], 1, b_sign)
         signs(&patterns[1], -a_sign * b_sign, a_sign)
@@ -228,6 +251,8 @@ cdef inline void run_tiles(vectored *sums, Tile tile, const TileCall *original, 
         while rows < call.rows + call.row_count:
             for at in range(tile.mr):
                 panels.rows[at] = a + rows[at].a
+            if is_byte_dot(tile.narrow.dot) and call.flips_b:
+                undo_flips(tile.narrow.dot, starts, original, tile.lanes, a, rows)
             columns = call.columns
             while columns < call.columns + call.column_count:
                 # A large tile finds its rows anew, or GCC spills them into the vector unit, which is busy.

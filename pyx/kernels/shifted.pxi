@@ -113,7 +113,7 @@ cdef inline void _multiply_factors(reals *results, int mr, int nr, const Panels 
     cdef int at
     for at in range(mr * nr):
         clear(&sums[at], REAL)
-    _multiply_contiguous(&sums[0], Tile(REAL, N_LANES, mr, nr, True, False), panels, terms)
+    _multiply_contiguous(&sums[0], Tile(REAL, N_LANES, mr, nr, True, False, not_narrow()), panels, terms)
     for at in range(mr * nr):
         results[at] = sums[at]
 

@@ -28,10 +28,12 @@ from shapetools._torch import labels
 
 cnp.import_array()
 
+include "bfloat16.pxi"
+
 cdef enum:
     HUGE_PAGE = 2 << 20
 
-cdef dict NUMPY_DTYPES = labels.NUMPY_DTYPES
+cdef dict NUMPY_DTYPES = labels.NUMPY_DTYPES | {bfloat16: register_bfloat16()}
 cdef object describe_concrete_result = lru_cache(maxsize=2048)(labels.describe_result)
 cdef uint64_t PLAIN_KEYS = (
     DispatchKeySet(DispatchKey.CPU) | DispatchKeySet(DispatchKey.BackendSelect)
@@ -118,17 +120,10 @@ cdef _call_within_thread_limit(function, tuple arguments, dict options):
         limit_this_thread(previous)
 
 
-cdef list _widened(tensors):
-    """NumPy has no bfloat16, so a call with any is made in float32, and its results are rounded once."""
-    return [tensor.float() if tensor.dtype is bfloat16 else tensor for tensor in tensors]
-
-
 def compute_einsum(text, operands):
     cdef tuple shapes = tuple([x.shape for x in operands]), dtypes = tuple([x.dtype for x in operands])
     shape, dtype = describe_concrete_result(text, shapes, dtypes)
     result = operands[0].new_empty(size=shape, dtype=dtype)
-    if bfloat16 in dtypes:
-        return result.copy_(compute_einsum(text, _widened(operands)))
     arrays = [_input_view(operands[at], shapes[at], dtypes[at]) for at in range(len(shapes))]
     _call_within_thread_limit(einsum, (text, *arrays), {"out": _result_view(result, shape, dtype)})
     return result
@@ -136,10 +131,6 @@ def compute_einsum(text, operands):
 
 def compute_gradients(text, grad_out, operands, needs):
     inputs, gradients = (grad_out, *operands), empty_gradients(operands, needs)
-    if bfloat16 in [x.dtype for x in inputs]:
-        grad_out, *operands = _widened(inputs)
-        wide_gradients = compute_gradients(text, grad_out, operands, needs)
-        return [gradient.copy_(wide) for gradient, wide in zip(gradients, wide_gradients)]
     arrays = [_input_view(x, x.shape, x.dtype) for x in inputs]
     buffers = spread([_result_view(x, x.shape, x.dtype) for x in gradients], needs)
     _call_within_thread_limit(einsum_backward, (text, *arrays), {"needs": needs, "out": buffers})

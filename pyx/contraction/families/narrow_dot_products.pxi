@@ -1,0 +1,17 @@
+# Dot products of narrow inputs. The sum is along the lanes, so a lane's terms lie together as they are.
+
+cdef void _offer_narrow_dots(Candidates *candidates, Strategy *strategy) noexcept:
+    if not (widens(strategy.problem.arithmetic) and is_packed(strategy, 3 - strategy.a)):
+        offer_with_packings(candidates, strategy)
+
+
+cdef void _offer_narrow_dot_lanes(Candidates *candidates, Strategy *strategy) noexcept:
+    offer_lanes(candidates, strategy, _offer_narrow_dots)
+
+
+cdef void _propose_narrow_dot_products(Candidates *candidates, const Strategy *blank) noexcept:
+    propose_narrow(candidates, blank, K_LANES, _offer_narrow_dot_lanes)
+
+
+register(Family("narrow dot products", _propose_narrow_dot_products, count_tiles, lay_out_lanes_first,
+                build_tiles, False, False))
