@@ -18,11 +18,12 @@ cdef int _end_of_run(const Problem *problem, const Array *array, const int64_t *
 
 
 cdef void tile_transposition(const Problem *problem, int64_t *box) noexcept:
-    """A block of up to a quarter of the L2 cache, whose runs are about twice as long in the output.
+    """A block of about a quarter of the L2 cache, whose runs are about twice as long in the output.
 
     The search cannot find it: coming from the whole, each halving that gains room also shortens the runs.
     """
-    cdef int64_t target_run, source_run, shares, length, room
+    cdef int64_t target_run, source_run, shares, length
+    cdef int64_t room = 3 * machine.l2_bytes // 8 // problem.operands[0].size
     cdef int axis, source_axis
     for axis in range(problem.rank):
         box[axis] = 1
@@ -32,13 +33,11 @@ cdef void tile_transposition(const Problem *problem, int64_t *box) noexcept:
         axis = source_axis if target_run > 2 * source_run else axis
         if axis < 0:
             return
-        room = machine.l2_bytes // 4 // problem.operands[0].size
-        room //= volume(box, problem.operands[0].axes ^ only(axis))
-        length = min(2 * box[axis], room)
+        length = 2 * box[axis]
         shares = divide_up(problem.extents[axis], length)
         if shares < 8:  # the last would be much shorter than the others
             length = divide_up(problem.extents[axis], shares)
-        if length <= box[axis]:
+        if length * volume(box, problem.operands[0].axes ^ only(axis)) > room:
             return
         box[axis] = length
 
@@ -56,8 +55,12 @@ cdef bint _should_stream(const Problem *problem) noexcept:
     )
 
 
+cdef inline int64_t _row_bytes(const Problem *problem, int operand) noexcept:
+    return problem.extents[problem.operands[operand].order[0]] * problem.operands[operand].size
+
+
 cdef bint _offer_streamed(Candidates *candidates, Strategy strategy) noexcept:
-    """Returns False if the output has no long runs."""
+    """Returns False if the runs are too short."""
     cdef const Array *output = strategy.problem.operands
     cdef int64_t box[MAX_AXES]
     cdef View target
@@ -65,6 +68,8 @@ cdef bint _offer_streamed(Candidates *candidates, Strategy strategy) noexcept:
     view_in_place(&target, &strategy, 0)
     _describe_transposition(&copy, strategy.problem, strategy.problem.extents, &target)
     if copy.run_bytes < STREAMED_RUN:
+        if min(_row_bytes(strategy.problem, 0), _row_bytes(strategy.problem, 1)) < 32:
+            return False  # the shuffles bind, not memory
         tile_transposition(strategy.problem, box)
         if 2 * reach(output, box, output.axes, 0).run_bytes < STREAMED_RUN:
             return False
