@@ -15,9 +15,9 @@ DTYPES = ["float64"] * 5 + ["float32"] * 3 + ["complex128", "complex64"]
 MEMBERS = ["ao", "bo", "ab", "abo"]
 
 
-def random_case(rng: np.random.Generator) -> Case:
-    """Two operands, or now and then one, whose largest array has from a thousand to six million elements."""
-    target = 10 ** rng.uniform(3.3, 6.8)
+def random_case(rng: np.random.Generator, digits: tuple[float, float] = (3.3, 6.8)) -> Case:
+    """Two operands, or now and then one. `digits` bounds log10 of the largest array's size."""
+    target = 10 ** rng.uniform(*digits)
     is_unary = rng.random() < 0.1
     while True:
         terms: dict[str, list[str]] = {"a": [], "b": [], "o": []}
@@ -63,4 +63,6 @@ def varied_case(rng: np.random.Generator) -> Case:
         extents = {x: int(rng.integers(2, 7)) for x in sorted(set(subscripts) - set(",->"))}
         extents["z"] = int(10 ** rng.uniform(4, 6.8) / math.prod(extents.values())) + 2
         return Case("z" + subscripts.replace(",", ",z").replace("->", "->z"), extents, case.dtype)
+    if kind < 0.55:  # well past the last cache
+        return random_case(rng, (7, 7.4))
     return case

@@ -31,6 +31,7 @@ cdef double VECTOR_BYTES = machine.kernels.vector_bytes
 cdef enum:
     MAX_TABLE = 1024  # entries; a longer one would push the data out of the L1 cache
     MAX_STARTS = 2048  # of the runs in a block that is packed or prefetched, for the same reason
+    SHORT_RUN_LINES = 8
     LONGEST_BLOCK = 100_000_000  # in cycles: Ctrl-C is heard between blocks
     LONGEST_FOREIGN_BLOCK = 2_000_000_000  # BLAS packs its inputs anew in each call
 
@@ -110,6 +111,7 @@ cdef struct Trial:
     double passes  # over the output
     double full  # all of them, with a shorter one as a fraction
     uint64_t cut  # the axes along which there are several
+    double far_inputs  # those too large for the L2 cache, which share the hardware's streams
     # Scratch, in bytes:
     double private_bytes  # for each thread
     double shared_bytes

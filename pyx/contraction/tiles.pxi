@@ -111,7 +111,7 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
     if strategy.lanes == K_LANES:
         events.shuffle += tiles * mr * 3 * (nr - 1 + max(lowest(strategy.lane_count) - 1, 0))
     else:
-        events.partial_store += sums * sizes.partial_share
+        events.partial_store += sums * (sizes.partial_share if strategy.lane_set else 1)
 
     if strategy.problem.arithmetic.name:
         events.shuffle += steps * nr * widens(strategy.problem.arithmetic)

@@ -47,6 +47,12 @@ cdef void _count_packing(const Trial *trial, const Array *array, const Copy *cop
     trial.events.l3_wait += 2 * lines * _residence(1.5 * footprint).l3
 
 
+cdef inline bint _is_scattered(const Array *array, const int64_t *box, uint64_t axes) noexcept:
+    """Whether these axes touch more runs than the hardware follows, each too short for it to start on."""
+    cdef Reach span = reach(array, box, axes, cpu.line_bytes)
+    return span.runs > cpu.hardware_streams and span.run_bytes <= SHORT_RUN_LINES * cpu.line_bytes
+
+
 cdef bint _is_streamed(const Trial *trial, int index) noexcept:
     """Whether the hardware's prefetch follows the kernel through an operand in place."""
     cdef const Strategy *strategy = trial.strategy
@@ -55,11 +61,19 @@ cdef bint _is_streamed(const Trial *trial, int index) noexcept:
         return False  # AMD's does not follow masked accesses
     if not sizes.blocked:
         return True
+    cdef const Array *array = &trial.problem.operands[index]
     cdef bint has_dots = strategy.lanes == K_LANES  # which finish one run of the sum before the next
     cdef uint64_t summed = strategy.roles[<int>K] | strategy.lane_set
-    cdef uint64_t axes = summed if has_dots else crossed_axes(strategy, index)
-    cdef Reach span = reach(&trial.problem.operands[index], sizes.box, axes, cpu.line_bytes)
-    return span.runs <= cpu.hardware_streams or (has_dots and span.run_bytes >= cpu.page_bytes)
+    cdef uint64_t crossed = summed if has_dots else crossed_axes(strategy, index)
+    cdef Reach span = reach(array, sizes.box, crossed, cpu.line_bytes)
+    if span.runs > max(cpu.hardware_streams / max(trial.far_inputs, 1), 1):
+        return has_dots and span.run_bytes >= cpu.page_bytes
+    if not strategy.a:
+        return True
+    # The micro-kernel finishes a row before the next, and an item before the next.
+    if index == 0 and _is_scattered(array, sizes.box, strategy.roles[<int>N] | strategy.lane_set):
+        return False
+    return not _is_scattered(array, sizes.box, ~strategy.roles[<int>BATCH])
 
 
 cdef double _row_streams(const Trial *trial, int index) noexcept:
@@ -139,7 +153,9 @@ cdef void count_traffic(Trial *trial) noexcept:
     cdef Fetch fetch
     cdef int index
     trial.private_bytes = trial.sizes.kernel_bytes
-    trial.shared_bytes = trial.output_bytes = 0
+    trial.shared_bytes = trial.output_bytes = trial.far_inputs = 0
+    for index in range(1, problem.operand_count):
+        trial.far_inputs += problem.operands[index].bytes > machine.l2_bytes
     for index in range(problem.operand_count):
         array = &problem.operands[index]
         fetch.lines = 0
