@@ -7,7 +7,7 @@ cdef struct Workload:
     Events counts  # over all threads
     double work_share  # of the cores' work, that the busiest thread does
     double memory_share  # of the time that one core would take over the transfers from memory
-    double unprefetched  # the share of the transfers that software does not prefetch
+    double unprefetched  # the share of the transfers that are not prefetched well ahead
 
 
 cdef double predict(const Workload *workload, const Prices *prices) noexcept

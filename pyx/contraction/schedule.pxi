@@ -6,10 +6,17 @@ cdef enum:
     LONG_TILE = 48  # from this many terms on, a tile outlasts a fetch from memory
 
 
+cdef inline uint64_t row_axes(const Strategy *strategy) noexcept:
+    """In dot products, B's columns are rows too."""
+    if not strategy.a:
+        return strategy.roles[<int>BATCH]
+    return strategy.roles[<int>M] | (strategy.roles[<int>N] if strategy.lanes == K_LANES else 0)
+
+
 cdef int64_t row_step(const Strategy *strategy, const int64_t *box, int index) noexcept:
     """The bytes between the rows that a kernel takes together; 0 if it is shared by them, or packed."""
     cdef const Array *array = &strategy.problem.operands[index]
-    cdef uint64_t rows = strategy.roles[<int>M if strategy.a else <int>BATCH]
+    cdef uint64_t rows = row_axes(strategy)
     cdef int axis
     cdef bint takes_rows = strategy.a or strategy.lanes == K_LANES or (
         volume(box, strategy.lane_set) <= strategy.lane_count
@@ -135,6 +142,12 @@ cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
             fetch.lines * (fetch.far.l3 * price.l3_line + slowing * fetch.far.memory * price.memory_line)
             / transfers
         )
+        if (
+            fetch.is_streamed and not cpu.prefetches_streams
+            and fetch.lines * cpu.line_bytes > max(fetch.runs, fetch.streams) * cpu.page_bytes
+        ):
+            workload.unprefetched -= share  # by the hardware
+            continue
         gain = share * hidden + fetch.streams * (fetch.far.l3 + fetch.far.memory) * price.run_wait
         gain += (
             fetch.lines * (fetch.far.l3 * price.l3_wait + fetch.far.memory * price.memory_wait)
@@ -142,11 +155,6 @@ cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
         )
         if not _is_prefetched_by_kernel(trial, index):
             if not fetch.may_prefetch or schedule.footprint > room:
-                continue
-            if (
-                fetch.is_streamed and not cpu.prefetches_streams
-                and fetch.lines * cpu.line_bytes > fetch.runs * cpu.page_bytes
-            ):
                 continue
             if gain <= (fetch.lines + fetch.runs) * price.prefetch:
                 continue

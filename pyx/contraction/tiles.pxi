@@ -36,6 +36,8 @@ cdef bint start_product(Strategy *strategy, const Strategy *blank, Lanes lanes, 
     strategy.mr, strategy.nr = microkernels(strategy).mr, microkernels(strategy).nr if lanes == N_LANES else 1
     if lanes != N_LANES and is_single(problem):
         strategy.max_terms = MAX_SINGLE_TERMS
+    elif lanes == K_LANES:
+        strategy.max_terms = 4 * MAX_TERMS
     return True
 
 
@@ -236,6 +238,9 @@ cdef const Call *_build_calls(Arena arena, const TileCall *whole, const Arithmet
             call[0] = whole[0]
             call.rows, call.row_count, call.mr = rows, down.count, down.size
             call.columns, call.column_count = whole.columns + across.first, across.count
+            if schedule.interleaves_rows and strategy.lanes == K_LANES:
+                call.columns = <const Column *>interleave(arena, call.columns, sizeof(Column), across.count,
+                                                          across.size)
             call.head = Call(
                 tiles.kernels[down.size - 1][across.size - 1], calls,
                 8 + <int64_t>(down.size * across.size * sum_cycles),

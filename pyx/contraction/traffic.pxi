@@ -79,7 +79,7 @@ cdef bint _is_streamed(const Trial *trial, int index) noexcept:
 cdef double _row_streams(const Trial *trial, int index) noexcept:
     """The runs that a kernel starts in a block, if it reads rows side by side; else 0."""
     cdef const Strategy *strategy = trial.strategy
-    cdef uint64_t rows = strategy.roles[<int>M if strategy.a else <int>BATCH]
+    cdef uint64_t rows = row_axes(strategy) & trial.problem.operands[index].axes
     if not trial.sizes.blocked or row_step(strategy, trial.sizes.box, index) < 2 * cpu.line_bytes:
         return 0
     cdef double count = strategy.mr if trial.schedule.interleaves_rows else volume(trial.sizes.box, rows)
