@@ -1,7 +1,7 @@
 # What recent calls were compiled to, bounded in number and in bytes. A hit creates no Python object.
 #
 # The key is the subscripts, the order and the conjugated operands if given, and a list of words: the options,
-# then each array's dtype, rank, extents and strides.
+# the threads, then each array's dtype, rank, extents and strides.
 
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint64_t
@@ -14,6 +14,7 @@ cdef enum:
     WAYS = 4
     CAPACITY = WAYS << SET_BITS
     MAX_CACHED_BYTES = 32 << 20
+    FEW_WORDS = 512
     ORDER_BYTES = 128  # per operand, in Python's objects
 
 
@@ -21,70 +22,73 @@ cdef extern from *:
     const uint64_t GOLDEN_RATIO "0x9E3779B97F4A7C15ULL"  # in fixed point; multiplying by it spreads bits
 
 
-# What to do with the key's words as they are produced.
-cdef enum Action:
-    HASH
-    COMPARE
-    STORE
-
-
-cdef struct Walk:
-    Action action
-    int64_t *words
+cdef struct Key:
     int count
-    uint64_t value  # the hash, or the bits that differ
+    int64_t *words
+    int64_t few_words[FEW_WORDS]
 
 
-cdef inline void _visit(Walk *walk, int64_t word) noexcept:
-    if walk.action == HASH:
-        walk.value = (walk.value << 9 | walk.value >> 55) + <uint64_t>word * GOLDEN_RATIO
-    elif walk.action == COMPARE:
-        walk.value |= word ^ walk.words[walk.count]
-    else:
-        walk.words[walk.count] = word
-    walk.count += 1
+cdef inline int _array_words(PyObject *array) noexcept:
+    return 1 if <object>array is None or <object>array is False else 1 + 2 * (<cnp.ndarray>array).ndim
 
 
-cdef inline void _visit_array(Walk *walk, PyObject *array) noexcept:
-    cdef int axis, ndim
-    if walk.action == COMPARE and walk.value:
-        return  # the stored key may be shorter than this one
-    if <object>array is None or <object>array is False:
-        _visit(walk, -1 if <object>array is None else -2)
-        return
-    ndim = cnp.PyArray_NDIM(<cnp.ndarray>array)
-    _visit(walk, <int64_t>cnp.PyArray_TYPE(<cnp.ndarray>array) << 8 | ndim << 1
-           | cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>array))
-    if walk.action == COMPARE and walk.value:
-        return
+cdef inline int64_t *_write_array(int64_t *word, PyObject *given) noexcept:
+    """Returns the next word."""
+    if <object>given is None or <object>given is False:
+        word[0] = -1 if <object>given is None else -2
+        return word + 1
+    cdef int axis, ndim = (<cnp.ndarray>given).ndim
+    word[0] = (
+        <int64_t>cnp.PyArray_TYPE(<cnp.ndarray>given) << 8 | ndim << 1
+        | cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>given)
+    )
     for axis in range(ndim):
-        _visit(walk, cnp.PyArray_DIM(<cnp.ndarray>array, axis))
-        _visit(walk, cnp.PyArray_STRIDE(<cnp.ndarray>array, axis))
+        word[1 + 2 * axis] = cnp.PyArray_DIM(<cnp.ndarray>given, axis)
+        word[2 + 2 * axis] = cnp.PyArray_STRIDE(<cnp.ndarray>given, axis)
+    return word + 1 + 2 * ndim
 
 
-cdef inline Walk _walk(const Request *request, Action action, int64_t *words) noexcept:
-    cdef Walk walk = Walk(action, words, 0, 0)
-    cdef int64_t options[OPTION_WORDS]
+cdef Arena _write_key(Key *key, const Request *request):
+    """Returns the owner of its words, if they are too many to lie in it."""
+    cdef Arena owner = None
     cdef int index
-    memcpy(options, &request.options, sizeof(options))
-    for index in range(OPTION_WORDS):
-        _visit(&walk, options[index])
-    _visit(&walk, 4 * request.operand_count + 2 * _repeats_operand(request) + (request.buffers != NULL))
-    _visit_array(&walk, request.output)
+    key.count, key.words = OPTION_WORDS + 1 + _array_words(request.output), key.few_words
     for index in range(request.operand_count):
-        _visit_array(&walk, request.operands[index])
+        key.count += _array_words(request.operands[index])
+        key.count += _array_words(request.buffers[index]) if request.buffers else 0
+    if key.count > FEW_WORDS:
+        owner = Arena.__new__(Arena)
+        key.words = <int64_t *>allocate(owner, key.count * sizeof(int64_t))
+    cdef int64_t *word = <int64_t *>memcpy(key.words, &request.options, sizeof(Options)) + OPTION_WORDS
+    word[0] = (
+        <int64_t>request.threads << 32 | request.operand_count << 2 | _repeats_operand(request) << 1
+        | (request.buffers != NULL)
+    )
+    word = _write_array(word + 1, request.output)
+    for index in range(request.operand_count):
+        word = _write_array(word, request.operands[index])
         if request.buffers:
-            _visit_array(&walk, request.buffers[index])
-    return walk
+            word = _write_array(word, request.buffers[index])
+    return owner
+
+
+cdef inline bint _has_key(Compiled compiled, const Key *key) noexcept:
+    cdef int64_t differences = 0
+    cdef int at
+    if compiled.word_count != key.count:
+        return False
+    for at in range(key.count):
+        differences |= compiled.words[at] ^ key.words[at]
+    return not differences
 
 
 cdef inline bint _is_same(kept, PyObject *given) noexcept:
     return <PyObject *>kept == given or (type(kept) is type(<object>given) and kept == <object>given)
 
 
-cdef inline bint _serves(Compiled compiled, const Request *request) noexcept:
+cdef inline bint _serves(Compiled compiled, const Request *request, const Key *key) noexcept:
     return (
-        not _walk(request, COMPARE, compiled.words).value
+        _has_key(compiled, key)
         and _is_same(compiled.subscripts, request.subscripts)
         and _is_same(compiled.requested_order, request.order)
         and _is_same(compiled.conjugated, request.conjugated)
@@ -99,14 +103,14 @@ cdef class Cache:
     cdef size_t total_bytes
     cdef int hand  # where the next eviction for bytes starts
 
-    cdef inline Compiled get(self, const Request *request, size_t key_hash):
+    cdef inline Compiled get(self, const Request *request, const Key *key, size_t key_hash):
         cdef PyObject **ways = &self.entries[key_hash % (1 << SET_BITS) * WAYS]
         cdef int way
         with cython.critical_section(self):
             for way in range(WAYS):
                 if not ways[way] or (<Compiled>ways[way]).key_hash != key_hash:
                     continue
-                if _serves(<Compiled>ways[way], request):
+                if _serves(<Compiled>ways[way], request, key):
                     if way:
                         ways[way], ways[way - 1] = ways[way - 1], ways[way]
                         way -= 1
@@ -139,20 +143,25 @@ cdef Cache cache = Cache()
 
 cdef Compiled _compile_with_key(const Request *request):
     cdef Compiled compiled = _compile(request, None)
-    cdef int count = _walk(request, HASH, NULL).count
+    cdef Key key
+    _owner = _write_key(&key, request)
     compiled.subscripts, compiled.requested_order = <object>request.subscripts, <object>request.order
     compiled.conjugated = <object>request.conjugated
-    compiled.words = <int64_t *>allocate(compiled, count * sizeof(int64_t))
-    _walk(request, STORE, compiled.words)
+    compiled.word_count = key.count
+    compiled.words = <int64_t *>allocate(compiled, key.count * sizeof(int64_t))
+    memcpy(compiled.words, key.words, key.count * sizeof(int64_t))
     compiled.size = compiled.allocated + len(compiled.subscripts) + ORDER_BYTES * request.operand_count
     return compiled
 
 
 cdef inline Compiled _find_compiled(const Request *request):
-    cdef Walk walk = _walk(request, HASH, NULL)
-    cdef uint64_t folded = walk.value ^ walk.value >> 32 ^ hash(<object>request.subscripts)
-    cdef size_t key_hash = folded * GOLDEN_RATIO >> 32
-    cdef Compiled compiled = cache.get(request, key_hash)
+    cdef Key key
+    cdef uint64_t word, mixed = hash(<object>request.subscripts)
+    _owner = _write_key(&key, request)
+    for word in key.words[:key.count]:
+        mixed = (mixed << 9 | mixed >> 55) + word * GOLDEN_RATIO
+    cdef size_t key_hash = (mixed ^ mixed >> 32) * GOLDEN_RATIO >> 32
+    cdef Compiled compiled = cache.get(request, &key, key_hash)
     if compiled is None:
         compiled = _compile_with_key(request)
         compiled.key_hash = key_hash

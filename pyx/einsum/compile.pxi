@@ -44,6 +44,7 @@ cdef class Compiled(Arena):
     cdef object requested_order
     cdef object conjugated
     cdef int64_t *words
+    cdef int word_count
     cdef size_t key_hash
     cdef size_t size
 
@@ -216,7 +217,7 @@ cdef int _state_problem(Arena arena, Problem *problem, const Request *request, c
             LIKE_OPERANDS),
         scales=options.flags & (HAS_ALPHA | HAS_BETA) != 0, repeats_operand=_repeats_operand(request),
         holds_objects=dtype.type_num == cnp.NPY_OBJECT, effort=options.effort,
-        threads=min(options.threads, usable_core_count()),
+        threads=min(request.threads, usable_core_count()),
         size_limit=options.size_limit, memory_limit=options.memory_limit, watch=&watcher.run.controls.watch,
     )
     return 0

@@ -50,9 +50,13 @@ cdef class Pullback:
         cdef Request request
         cdef tuple buffers
         cdef Compiled compiled
+        cdef Key key
         self.start(&request)
         # What was saved fits only the same layouts and thread count, and is only as precise as its dtype.
-        cdef bint uses_saved = self.saved is not None and _serves(self.forward, &request)
+        cdef bint uses_saved = self.saved is not None
+        if uses_saved:
+            _owner = _write_key(&key, &request)
+            uses_saved = _serves(self.forward, &request, &key)
         if self.forward is not None and self.order is None:
             request.order = <PyObject *>self.forward.order  # which spares a second search
         upstream = grad_out if cnp.PyArray_CheckExact(grad_out) else _as_upstream(grad_out, self.operands)

@@ -99,10 +99,8 @@ cdef class Plan:
 
     cdef inline void start(self, Request *request, PyObject **operands) noexcept:
         _start_request(request, self.subscripts, self.names, operands, len(self.models))
-        cdef int threads = request.options.threads
         request.order, request.conjugated = <PyObject *>self.order, <PyObject *>self.conjugated
         request.constants, request.options = <PyObject *>self.constants, self.options
-        request.options.threads = threads
 
     cdef int check_shapes(self, tuple operands) except -1:
         for index, (operand, model) in enumerate(zip(operands, self.models)):
@@ -114,10 +112,12 @@ cdef class Plan:
 
     cdef inline Compiled compiled_for(self, const Request *request):
         cdef list remembered
+        cdef Key key
+        _owner = _write_key(&key, request)
         with cython.critical_section(self):
             remembered = self.compiled
         for candidate in remembered:
-            if _serves(<Compiled>candidate, request):
+            if _serves(<Compiled>candidate, request, &key):
                 return <Compiled>candidate
         self.check_shapes(_operands(request))
         return self.remember(request)

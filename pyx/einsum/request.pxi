@@ -32,13 +32,13 @@ cdef struct Options:
     double memory_limit
     float effort
     int32_t type_number  # of `dtype`
-    int16_t threads
     int8_t purpose
     int8_t range
     int8_t semiring
     int8_t order
     int8_t casting
     int8_t flags
+    int16_t unused
 
 
 cdef struct Request:
@@ -53,7 +53,16 @@ cdef struct Request:
     PyObject **operands
     int operand_count
     PyObject **buffers  # for gradients, per operand: an array, None for a new one, False for none. Or NULL.
+    int threads
     Options options
+
+
+# Copied whole, since words that were just written in pieces are slow to read.
+cdef Options DEFAULT_OPTIONS = Options(
+    size_limit=INFINITY, memory_limit=DEFAULT_LIMIT, effort=1, type_number=NO_TYPE, purpose=FORWARD,
+    range=CHECKED, semiring=PLUS_TIMES, order=cnp.NPY_KEEPORDER, casting=cnp.NPY_SAFE_CASTING, flags=0,
+    unused=0,
+)
 
 
 cdef inline void _start_request(Request *request, subscripts, names, PyObject **operands, int count) noexcept:
@@ -62,11 +71,7 @@ cdef inline void _start_request(Request *request, subscripts, names, PyObject **
     request.order = request.conjugated = request.constants = request.progress = <PyObject *>None
     request.operands, request.operand_count = operands, count
     request.output, request.buffers = <PyObject *>None, NULL
-    request.options = Options(
-        size_limit=INFINITY, memory_limit=DEFAULT_LIMIT, effort=1, type_number=NO_TYPE,
-        threads=thread_count(), purpose=FORWARD, range=CHECKED, semiring=PLUS_TIMES, order=cnp.NPY_KEEPORDER,
-        casting=cnp.NPY_SAFE_CASTING, flags=0,
-    )
+    request.threads, request.options = thread_count(), DEFAULT_OPTIONS
 
 
 cdef inline cnp.ndarray _operand(const Request *request, int index):
