@@ -132,7 +132,9 @@ cdef inline void _add_product(inexact *sums, const inexact *buffer, const uint16
 
 
 cdef inline void _compute_chunk(const inexact *buffer, const BlocksCall *call, char *start, int64_t chunk,
-                                bint is_last, bint accumulate, int inputs, bint complex_) noexcept nogil:
+                                bint is_last, bint accumulate, int inputs, bint complex_, const char *later,
+                                int64_t later_step) noexcept nogil:
+    """Meanwhile it prefetches from `later` on, or memory would stand idle until the next transposition."""
     cdef inexact sums[MAX_PIECE_REALS * COLUMN_VECTORS]
     cdef bits old[MAX_PIECE_REALS * COLUMN_VECTORS]
     cdef int index, size = element_size(&sums[0], False), rows = COLUMN_BYTES // size
@@ -152,7 +154,10 @@ cdef inline void _compute_chunk(const inexact *buffer, const BlocksCall *call, c
             for index in range(per_piece):
                 _add_product(&sums[(index << complex_) * COLUMN_VECTORS], buffer, factors + index * inputs,
                              inputs, complex_)
-            factors += per_piece * inputs
+            prefetch(later, 0, 3)
+            prefetch(later + 64, 0, 3)
+            prefetch(later + 128, 0, 3)
+            factors, later = factors + per_piece * inputs, later + later_step
             if factors == sum_end:
                 break
         if likely(not (is_last or accumulate)):
@@ -189,7 +194,13 @@ cdef inline void _run_blocks(inexact *buffer, const BlocksCall *call, char **dat
     cdef const BlockOperand *block
     cdef const Item *item
     cdef int64_t chunk
-    cdef int at, index
+    cdef int at, index, largest = 1
+    for index in range(2, inputs + 1):
+        largest = index if call.operands[index].row_bytes > call.operands[largest].row_bytes else largest
+    cdef int64_t chunk_bytes = COLUMN_BYTES // element_size(buffer, False) * call.operands[largest].row_bytes
+    cdef int64_t later = chunk_bytes + max(BLOCKS_AHEAD, chunk_bytes)
+    cdef int64_t later_step = min(chunk_bytes * PIECE_BYTES // (call.operands[0].row_bytes * call.term_count),
+                                  3 * 64)
     for at in range(call.item_count):
         item = item_at(call.items, at, inputs)
         for index in range(inputs + 1):
@@ -202,7 +213,7 @@ cdef inline void _run_blocks(inexact *buffer, const BlocksCall *call, char **dat
                 _transpose_chunk(buffer, &call.operands[index], starts[index], chunk,
                                  chunk == call.whole_chunks, complex_)
             _compute_chunk(buffer, call, starts[0], chunk, chunk == call.whole_chunks, accumulate, inputs,
-                           complex_)
+                           complex_, starts[largest] + chunk * chunk_bytes + later, later_step)
             report_work(prefetcher, call.head.work)
 
 

@@ -8,6 +8,9 @@ cdef enum:
     CHUNK_BYTES = 4096  # over which the start of a chunk costs little
     SHORTEST_BATCH = 64
     MAX_BLOCK_PRODUCTS = 512
+    # A longer axis fills vectors by itself, and the other families go through it in a better order.
+    LONGEST_KEPT = 12
+    LONGEST_SUMMED = 36
 
 
 # What one chunk of the batch comes to.
@@ -101,6 +104,10 @@ cdef bint start_batch(Strategy *strategy, const Strategy *blank) noexcept:
     cdef uint64_t unheld = _block_axes(strategy)
     if not 1 < volume(problem.extents, unheld) <= MAX_BLOCK_PRODUCTS:
         return False
+    for axis in range(problem.rank):
+        if has(unheld, axis):
+            if problem.extents[axis] > (LONGEST_KEPT if has(output.axes, axis) else LONGEST_SUMMED):
+                return False
     for index in range(problem.operand_count):
         unheld &= ~problem.operands[index].axes
     return not unheld and _has_rows(strategy, 0)  # the search would cut an axis that no operand has
