@@ -161,3 +161,6 @@ def test_errors_name_their_cause_and_their_call():
     sparse = pytest.importorskip("scipy.sparse")
     with pytest.raises(ShapeError, match=r"operand 0 is a csr_array.*toarray"):
         st.einsum("ij,jk", sparse.csr_array(A), B)
+    for axes in 1, (0, 0):
+        with pytest.raises(ShapeError, match=r"operand 1 is a csr_array.*toarray"):
+            st.tensordot(A, sparse.csr_array(B), axes)

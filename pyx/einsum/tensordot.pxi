@@ -9,6 +9,7 @@ import functools
 from numpy import tensordot as numpy_tensordot  # bound now, since ours may be patched over it
 
 from shapetools._einsum.masked import contract_masked
+from shapetools._einsum.messages import operand_hint
 
 cdef object LABEL_NUMBERS = range(2 * MAX_RANK)
 
@@ -83,7 +84,12 @@ def tensordot(a, b, axes=2):
     cdef int tokens[2 * MAX_RANK + 1]
     cdef int *partners = &tokens[left.ndim + 1]
     cdef int axis, label_count = left.ndim
-    _pair_axes(partners, axes, left, right)
+    try:
+        _pair_axes(partners, axes, left, right)
+    except (ShapeError, np.exceptions.AxisError) as error:
+        if hint := operand_hint(arrays):
+            raise ShapeError(f"{error}; {hint}") from None
+        raise
     # NumPy's dot starts a sum from its first term, not from 0, so it takes strings and intervals of time.
     if not (_is_number(left.descr) and _is_number(right.descr)):
         if (left.size and right.size) or np.result_type(left, right) != object:  # its empty sum is None

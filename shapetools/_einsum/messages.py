@@ -18,7 +18,7 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_NOTE else f"{text[:_LONGEST_NOTE]}..."
 
 
-def _hint(subscripts: str | bytes, operands: Sequence[Any]) -> str | None:
+def operand_hint(operands: Sequence[Any]) -> str | None:
     for index, operand in enumerate(operands):
         is_wrapped = isinstance(operand, np.ndarray) and operand.dtype == object and not operand.ndim
         inside = operand[()] if is_wrapped else None
@@ -29,6 +29,10 @@ def _hint(subscripts: str | bytes, operands: Sequence[Any]) -> str | None:
                 f"operand {index} is a {type(inside).__name__}, which NumPy reads as one object and not as "
                 f"an array: convert it first{how}"
             )
+    return None
+
+
+def _subscripts_hint(subscripts: str | bytes) -> str | None:
     if isinstance(subscripts, str) and _WORDS.search(subscripts):
         return "einsum reads each letter as a label; for words as labels, use shapetools.contract"
     return None
@@ -36,7 +40,7 @@ def _hint(subscripts: str | bytes, operands: Sequence[Any]) -> str | None:
 
 def add_hint(error: Exception, subscripts: str | bytes, operands: Sequence[Any]) -> None:
     """Name the likely cause, where the subscripts or an operand were not read as the caller meant."""
-    if isinstance(error, ShapeError) and (hint := _hint(subscripts, operands)):
+    if isinstance(error, ShapeError) and (hint := operand_hint(operands) or _subscripts_hint(subscripts)):
         error.args = (f"{error}; {hint}",)
 
 
