@@ -75,7 +75,8 @@ def main() -> None:
         rounds = []
         for _ in range(5):
             functions.clear_cache()
-            rounds.append([each_once(Chain.ours, calls), each_once(Chain.ours, calls)])
+            first, _, cached = (each_once(Chain.ours, calls) for _ in range(3))
+            rounds.append([first, cached])
         by_hand = np.min([each_once(Chain.by_hand, calls) for _ in range(3)], axis=0)
         first, again, peer = (1e6 * statistics.geometric_mean(x) for x in (*np.min(rounds, axis=0), by_hand))
         print(

@@ -144,7 +144,7 @@ def test_a_cluster_of_two_processes(rng, tmp_path):
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
         assert_array_equal(client.compute(lazy).result(), (a @ b).sum(0))
         assert list(client.run(st.get_num_threads).values()) == [1, 1]
-        assert all(client.run(functions.cache_bytes).values())
+        assert all(client.run(functions.cache_misses).values())
     assert da.core.einsum_lookup.dispatch(np.ndarray) is np.einsum
 
 

@@ -21,7 +21,7 @@ def on_our_kernels(test):
     def checked(**parameters):
         functions.clear_cache()
         test(**parameters)
-        assert functions.cache_bytes()
+        assert functions.cache_misses()
 
     return checked
 
@@ -148,5 +148,5 @@ def test_a_whole_program_agrees_with_itself_on_its_own_einsum(name):
     pytest.importorskip(host)
     program = application.prepare(*SMALL_SIZES[host])
     applications.run_in(application.theirs, program)
-    assert not functions.cache_bytes()
+    assert not functions.cache_misses()
     applications.check_agreement(application, program)

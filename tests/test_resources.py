@@ -101,12 +101,22 @@ def test_memory_stays_flat_over_changing_shapes(calls):
                     st.einsum(f"{chr(0x4E00 + int(i) * int(m))}j,jk,kl", a, b, c)
 
     references = sys.getrefcount(block), sys.getrefcount(block.dtype)
-    run(40_000)
+    run(60_000)
     before = memory("VmRSS")
     run(calls)
     assert memory("VmRSS") - before < 3 * MIB
     functions.clear_cache()
     assert (sys.getrefcount(block), sys.getrefcount(block.dtype)) == references
+
+
+def test_a_quick_call_is_kept_from_its_second_time_on_and_gives_the_same_bits(rng):
+    a, b = rng.random((2, 33, 33))
+    functions.clear_cache()
+    results = [st.einsum("ij,jk", a, b).tobytes()]
+    assert not functions.cache_bytes()
+    results += [st.einsum("ij,jk", a, b).tobytes() for _ in range(3)]
+    assert functions.cache_misses() == 2
+    assert len(set(results)) == 1
 
 
 def test_the_cache_is_bounded_in_bytes():

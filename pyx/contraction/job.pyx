@@ -25,7 +25,7 @@ from shapetools._contraction.strategy cimport (
 )
 from shapetools._kernels.calls cimport cast_fn, run_calls
 from shapetools._kernels.elements cimport (
-    BOOL, ElementType, element, is_complex, is_inexact, real_of, same_bits, size_of,
+    BOOL, ElementType, accumulator_of, element, is_complex, is_inexact, real_of, same_bits, size_of,
 )
 from shapetools._kernels.machine cimport Machine, this_machine
 from shapetools._kernels.prefetch cimport MAX_PREFETCHED, STREAMS, Footprint
@@ -125,7 +125,7 @@ cdef const Job *compile_job(Arena arena, const Nest *nest) except NULL:
     cdef Draft draft
     cdef Search search
     _owner = _start(&draft, nest)
-    draft.candidates.is_thorough = draft.problem.iterations >= THOROUGH_ITERATIONS or forced_rank > 0
+    draft.candidates.is_thorough = repays_every_family(&draft.problem) or forced_rank > 0
     _list_all(&draft, nest, 0.05)
     choose(&search, &draft.candidates, True)
     cdef const Job *job = _build_job(arena, &draft, &search)

@@ -7,7 +7,7 @@
 cdef enum:
     WEIGHING_CYCLES = 1500  # what one call of `weigh` takes
     SEARCH_SHARE = 8  # a search takes about one part in this many of a run
-    THOROUGH_ITERATIONS = 500_000
+    THOROUGH_FROM = 250_000  # cycles, of arithmetic and of reading, from which every family is asked
     # A gain that is not worth asking one more family for; and the same, once vectors run in place.
     NEGLIGIBLE_CYCLES = 100
     NEGLIGIBLE_IN_PLACE = 1200
@@ -33,6 +33,14 @@ cdef void _weigh_whole(const Strategy *strategy, Schedule *schedule, bint blocke
     for axis in range(strategy.problem.rank):
         schedule.box[axis] = strategy.problem.extents[axis]
     weigh(&workload, strategy, schedule, blocked, to_beat)
+
+
+cdef bint repays_every_family(const Problem *problem) noexcept:
+    cdef double cycles = problem.iterations * multiply_add_cycles(accumulator_of(problem.operands[0].seen))
+    cdef int index
+    for index in range(problem.operand_count):
+        cycles += problem.operands[index].bytes * byte_cycles(problem.operands[index].reuse_distance)
+    return cycles >= THOROUGH_FROM
 
 
 cdef double list_candidates(Candidates *candidates, const Problem *problem, double tolerance,

@@ -5,7 +5,7 @@
 
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from shapetools._runtime.buffers cimport memory_room
 
@@ -15,6 +15,10 @@ cdef enum:
     CAPACITY = WAYS << SET_BITS
     MAX_CACHED_BYTES = 32 << 20
     FEW_WORDS = 512
+    SEEN_WORDS = 4096
+    # Within both of these, a call is planned again sooner than it is kept: see `admits`.
+    QUICK_OPERANDS = 8
+    QUICK_CYCLES = 10_000_000
     ORDER_BYTES = 128  # per operand, in Python's objects
 
 
@@ -102,6 +106,9 @@ cdef class Cache:
     cdef PyObject *entries[CAPACITY]  # each set from the most recently used to the least
     cdef size_t total_bytes
     cdef int hand  # where the next eviction for bytes starts
+    cdef uint64_t seen[SEEN_WORDS]  # a bit for the hash of each call that has missed lately
+    cdef int seen_count
+    cdef size_t misses
 
     cdef inline Compiled get(self, const Request *request, const Key *key, size_t key_hash):
         cdef PyObject **ways = &self.entries[key_hash % (1 << SET_BITS) * WAYS]
@@ -116,6 +123,26 @@ cdef class Cache:
                         way -= 1
                     return <Compiled>ways[way]
         return None
+
+    cdef bint admits(self, Compiled compiled, int operand_count) noexcept:
+        """A quick call is kept from its second time on. Shapes that never repeat then take no fresh memory,
+        whose pages cost as much as their planning, and evict nothing."""
+        cdef uint64_t bit = <uint64_t>1 << compiled.key_hash % 64
+        cdef uint64_t *word = &self.seen[compiled.key_hash // 64 % SEEN_WORDS]
+        if operand_count > QUICK_OPERANDS or compiled.planned.program.cycles > QUICK_CYCLES:
+            return True
+        with cython.critical_section(self):
+            if word[0] & bit:
+                return True
+            if self.seen_count == 4 * CAPACITY:
+                self.forget_misses()
+            word[0] |= bit
+            self.seen_count += 1
+        return False
+
+    cdef void forget_misses(self) noexcept:
+        memset(self.seen, 0, sizeof(self.seen))
+        self.seen_count = 0
 
     cdef void evict(self, int place) noexcept:
         cdef PyObject *compiled = self.entries[place]
@@ -165,8 +192,10 @@ cdef inline Compiled _find_compiled(const Request *request):
     if compiled is None:
         compiled = _compile_with_key(request)
         compiled.key_hash = key_hash
+        cache.misses += 1
         if compiled.is_reusable and compiled.size <= MAX_CACHED_BYTES:
-            cache.put(compiled)
+            if cache.admits(compiled, request.operand_count):
+                cache.put(compiled)
     return compiled
 
 
@@ -174,6 +203,8 @@ def clear_cache():
     """Forget every call."""
     cdef int place
     with cython.critical_section(cache):
+        cache.forget_misses()
+        cache.misses = 0
         for place in range(CAPACITY):
             cache.evict(place)
 
@@ -181,3 +212,8 @@ def clear_cache():
 def cache_bytes():
     """The memory that the cache holds."""
     return cache.total_bytes
+
+
+def cache_misses():
+    """The calls that have been planned since the cache was cleared."""
+    return cache.misses

@@ -5,7 +5,7 @@ cdef enum:
     TRIVIAL_PRODUCTS = 400
     MAX_TRIVIAL_OPERANDS = 8
     # Estimating whether to fuse two steps takes about a tenth of this.
-    WEIGH_FUSION_FROM = 100_000
+    WEIGH_FUSION_FROM = 20_000
 
 
 cdef bint _is_trivial(Graph graph) noexcept:
