@@ -89,7 +89,7 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
 def extensions() -> list[Extension]:
     """The slowest first."""
     kernels = [extension(f"kernels_{isa}", KERNELS, KERNEL_FLAGS + x) for isa, x in INSTRUCTION_SETS.items()]
-    return kernels + [extension(x.stem, x, []) for x in sorted(SOURCES.glob("*/*.pyx")) if x != KERNELS]
+    return kernels[::-1] + [extension(x.stem, x, []) for x in sorted(SOURCES.glob("*/*.pyx")) if x != KERNELS]
 
 
 class BuildChanged(build_ext):

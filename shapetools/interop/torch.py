@@ -42,7 +42,7 @@ def einsum(*arguments: str | Tensor | Sequence[Tensor] | Sequence[int | Ellipsis
     if arguments and isinstance(arguments[0], (str, bytes)):
         text, operands = arguments[0], arguments[1:]
         if type(text) is not str:
-            text = str.__str__(text)
+            text = text.decode("latin-1") if isinstance(text, bytes) else str.__str__(text)
         if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
             operands = operands[0]
     else:
