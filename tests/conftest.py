@@ -1,5 +1,7 @@
 import importlib
+import os
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -30,3 +32,10 @@ def restore_thread_count():
     yield
     st.set_num_threads(threads)
     pool.assume_cores(cores)
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """Dask's clusters limit every library to one thread there, which later tests' processes would inherit."""
+    with mock.patch.dict(os.environ):
+        yield

@@ -81,7 +81,8 @@ def test_memory_stays_flat_over_changing_shapes(calls):
     rng, block = np.random.default_rng(0), ones((40, 40))
 
     def run(count):
-        for i, j, k, m, form in rng.integers(1, 40, (count, 5), np.int8):
+        # Each call comes twice, so that it is cached.
+        for i, j, k, m, form in rng.integers(1, 40, (count // 2, 5), np.int8).repeat(2, 0):
             a, b, c = block[:i, :j], block[:j, :k], block[:k, :m]
             match form % 8:
                 case 0:
@@ -101,7 +102,7 @@ def test_memory_stays_flat_over_changing_shapes(calls):
                     st.einsum(f"{chr(0x4E00 + int(i) * int(m))}j,jk,kl", a, b, c)
 
     references = sys.getrefcount(block), sys.getrefcount(block.dtype)
-    run(60_000)
+    run(80_000)
     before = memory("VmRSS")
     run(calls)
     assert memory("VmRSS") - before < 3 * MIB

@@ -4,6 +4,7 @@ import functools
 import math
 import pickle
 import re
+import resource
 
 import numpy as np
 import pytest
@@ -194,5 +195,6 @@ def test_the_default_follows_a_limit_that_is_set_later():
     assert st.einsum(*arguments) == 280**4
     with spare_memory(60 * MIB):
         assert st.einsum(*arguments) == 280**4
-        assert st.einsum_plan(*arguments, optimize=path).peak_bytes <= 30 * MIB
+        room = resource.getrlimit(resource.RLIMIT_AS)[0] - memory("VmSize")  # more, if a workspace was freed
+        assert st.einsum_plan(*arguments, optimize=path).peak_bytes <= room / 2
         assert st.einsum_vjp("i,j,i,j->", *[vector] * 4, optimize=[(0, 1), (0, 1), (0, 1)])[0] == 5000**2

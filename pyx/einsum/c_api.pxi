@@ -75,8 +75,8 @@ cdef object _prepare(object plan, int type_number, const int64_t **strides):
     cdef Plan checked = <Plan?>plan
     cdef Request request
     cdef int index
-    if checked.constants is not None:
-        raise TypeError("a plan with constants cannot be run from C")
+    if checked.constants is not None or checked.options.semiring != PLUS_TIMES:
+        raise TypeError("a plan with constants or a semiring cannot be run from C")
     shapes = (*checked.shapes, checked.shape)
     arrays = tuple([
         _c_array(shapes[index], type_number, strides[index] if strides else NULL)

@@ -81,8 +81,9 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
         reused_bytes = max(reused_bytes, step_bytes)
         if _stays_inside(step.operands[0]):
             spared_bytes += _tensor_bytes(graph, step.operands[0])
-    # An intermediate that needs no memory of its own is a sure gain.
+    # An intermediate that needs no memory of its own is a sure gain, and a large one takes fresh pages.
     cdef double margin = WORTH_SLICING * apart - spared_bytes * FRESH_BYTE_CYCLES
+    apart += max(spared_bytes - hardware().l3_bytes, 0) * FRESH_BYTE_CYCLES
     cdef double partial_bytes = _partial_bytes(graph, steps, &trial.slicing)
     for at in range(2):
         cache_bytes = hardware().l2_bytes / (2.0 if at == 0 else 6.0)
