@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import statistics
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,19 @@ Ratios = dict[str, list[float]]  # by family
 RANDOM_CASES = 8
 
 
-def ratio(case: Case, backward: bool) -> float:
-    """The fastest peer's time over ours."""
+def ratios_of(case: Case, backward: bool) -> dict[str, float]:
+    """By pass: the fastest peer's time over ours."""
     arrays, calls = case.operands(), {}
     for name in BACKWARD if backward else FORWARD:
         with contextlib.suppress(ImportError, NotImplementedError):
             calls[name] = checked_call(name, case.subscripts, arrays, backward)
     times = race(calls)
-    ours = times.pop("shapetools")
+    ours, copying = times.pop("shapetools"), times.pop("shapetools copying", None)
     peer = min(times, key=times.__getitem__)
     print(f"{times[peer] / ours:6.2f}x  {ours * 1e6:9.1f} us  {peer:16}{case}", flush=True)
-    return times[peer] / ours
+    if copying is None:
+        return {"Forward": times[peer] / ours}
+    return {"Gradients": times[peer] / ours, "Gradients, copying": times[peer] / copying}
 
 
 def print_table(passes: dict[str, Ratios]) -> None:
@@ -68,16 +71,16 @@ def main() -> None:
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     families = {**FAMILIES, "random": [random_case(rng) for _ in range(RANDOM_CASES)]}
-    passes: dict[str, Ratios] = {}
-    for name, backward in [("Forward", False), ("With gradients", True)]:
-        print(f"{name}: ratio, our time, fastest peer, case")
-        ratios = passes[name] = {
-            family: [
-                ratio(case, backward) for case in families[family] if case.is_differentiable or not backward
-            ]
-            for family in arguments.families or families
-        }
-        ratios["all"] = [found for family in ratios.values() for found in family]
+    names = [*(arguments.families or families), "all"]
+    passes: dict[str, Ratios] = defaultdict(lambda: {family: [] for family in names})
+    for backward in [False, True]:
+        print(f"{'With gradients' if backward else 'Forward'}: ratio, our time, fastest peer, case")
+        for family in names[:-1]:
+            for case in families[family]:
+                if case.is_differentiable or not backward:
+                    for name, found in ratios_of(case, backward).items():
+                        passes[name][family].append(found)
+                        passes[name]["all"].append(found)
     print_table(passes)
     if arguments.chart:
         draw_chart(passes, arguments.chart)

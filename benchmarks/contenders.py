@@ -80,8 +80,9 @@ def tblis_forward(subscripts: str, arrays: Arrays) -> Call:
     return partial(pytblis.einsum, subscripts, *arrays, optimize=_numpy_path(subscripts, arrays))
 
 
-def shapetools_backward(subscripts: str, arrays: Arrays, upstream: np.ndarray) -> Call:
-    return lambda: st.einsum_vjp(subscripts, *arrays)[1](upstream)
+def shapetools_backward(subscripts: str, arrays: Arrays, upstream: np.ndarray, copy: bool = False) -> Call:
+    """The peers hold references to their operands, as ours does without `copy`."""
+    return lambda: st.einsum_vjp(subscripts, *arrays, copy=copy)[1](upstream)
 
 
 def numpy_backward(subscripts: str, arrays: Arrays, upstream: np.ndarray) -> Call:
@@ -129,6 +130,7 @@ FORWARD: dict[str, Callable[..., Call]] = {
 }
 BACKWARD: dict[str, Callable[..., Call]] = {
     "shapetools": shapetools_backward,
+    "shapetools copying": partial(shapetools_backward, copy=True),
     "numpy": numpy_backward,
     "torch": torch_backward,
     "jax": jax_backward,

@@ -108,6 +108,24 @@ def real_times_complex(rng: np.random.Generator) -> Iterator[Contest]:
         yield Contest(name, partial(st.einsum, "ik,kj->ij", a, z), partial(through_a_view, a, z))
 
 
+def large_products(rng: np.random.Generator) -> Iterator[Contest]:
+    for dtype, side in [("float32", 3500), ("float64", 1200), ("float64", 2400), ("complex128", 1200)]:
+        a, b, out = values(rng, (3, *extents_near(rng, side) * 2), dtype)
+        ours = partial(st.einsum, "ik,kj->ij", a, b, out=out)
+        yield Contest(f"side {len(a)} {dtype}, NumPy's BLAS", ours, partial(np.matmul, a, b, out))
+
+
+def constants(rng: np.random.Generator) -> Iterator[Contest]:
+    """What a plan gains by keeping its weights packed."""
+    weights = values(rng, (1000, 2500), "float32")
+    for rows in [1, 4, 16, 64, 128]:
+        x = values(rng, (rows, len(weights)), "float32")
+        packed, plain = (st.einsum_plan("ik,kj->ij", x, weights, constants=kept) for kept in ([1], []))
+        yield Contest(
+            f"{rows} x 1000 x 2500, the plan without them", partial(packed, x), partial(plain, x, weights)
+        )
+
+
 def max_plus_by_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     best = np.empty((len(a), b.shape[1]), a.dtype)
     for i in numba.prange(len(a)):
@@ -152,7 +170,8 @@ def speedup(contest: Contest) -> float:
 
 
 def main() -> None:
-    groups = {x.__name__: x for x in (small_blocks, streams, low_precision, real_times_complex, semirings)}
+    kinds = small_blocks, streams, low_precision, real_times_complex, large_products, constants, semirings
+    groups = {kind.__name__: kind for kind in kinds}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(groups)}; all by default"

@@ -251,7 +251,7 @@ def test_what_cannot_be_prepared(plans):
         (plan(), np.dtype(object).num),
         (plan(), -1),
         (plan(semiring="max-plus"), double),
-        (st.einsum_plan("i,i", np.ones(2), (2,), constants=[0]), double),
+        (shapetools.einsum_plan("i,i", np.ones(2), (2,), constants=[0]), double),
         (plan(dtype="f4"), double),
     ]:
         with pytest.raises(TypeError):

@@ -1,7 +1,8 @@
 """One configuration for each family of CPUs. pyx/kernels/machine.pxd says what the entries mean.
 
-Only Zen 5's prices are fitted, by `python -m benchmarks.prices benchmarks/timings/zen5-*`. They are in cycles
-for each vector or line, so they carry over to other CPUs roughly, and the others start from them.
+`python -m benchmarks.prices` fitted the prices. Zen 3's timings are in benchmarks/timings. Zen 5's were not
+kept, so a change of the model needs that CPU to fit it again. Prices are in cycles for each vector or line,
+so they carry over to other CPUs roughly, and the generic configuration takes Zen 5's.
 """
 
 from typing import Any
