@@ -204,6 +204,8 @@ cdef void share_work(const Trial *trial, Workload *workload) noexcept:
         max(sqrt(best / (trial.passes * price.worker)), 2),  # where one more would cost what it saves
         2 * saturating * (1 + (totals.work + totals.l3) / max(totals.memory, 1)),  # memory gives no more
     )
+    if threads < 2:
+        return
     cdef double kept = trial.kept if trial.sizes.blocked else 8 * threads
     cdef double block_bytes = (
         SCRATCH_ALIGNMENT
