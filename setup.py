@@ -66,7 +66,10 @@ def gather_declarations() -> None:
     package.mkdir(parents=True)
     (package / "__init__.pxd").symlink_to(Path("shapetools/__init__.pxd").resolve())
     for layer in SOURCES.iterdir():
-        (package / f"_{layer.name}").symlink_to(layer.resolve())
+        (package / f"_{layer.name}").mkdir()
+        (package / f"_{layer.name}" / "__init__.pxd").touch()
+        for file in layer.iterdir():
+            (package / f"_{layer.name}" / file.name).symlink_to(file.resolve())
     names = {name: x for table in SOURCES.glob("*/*.py") for name, x in runpy.run_path(str(table)).items()}
     for template in SOURCES.glob("*/*.in"):
         (GENERATED / template.stem).write_text(Tempita.Template(template.read_text()).substitute(names))
