@@ -52,6 +52,7 @@ cdef struct Borrowed:
 
 
 cdef OpenBLAS openblas
+cdef int64_t hand_overs
 
 
 cdef bint _others_are_busy(int64_t now) noexcept nogil:
@@ -93,9 +94,15 @@ cdef int _take_openblas(int threads, double cycles) noexcept nogil:
     return 0
 
 
+cdef inline void _hand_over() noexcept nogil:
+    """Orders our memory on both sides of OpenBLAS's queue, whose own barriers ThreadSanitizer cannot see."""
+    atomic_add(&hand_overs, 1)
+
+
 cdef void _work_as_borrowed(void *argument) noexcept nogil:
     cdef Borrowed *borrowed = <Borrowed *>argument
     cdef platform.fenv_t own_mode
+    _hand_over()
     if borrowed.seat == 0:
         _work(borrowed.team, 0)
         return
@@ -107,6 +114,7 @@ cdef void _work_as_borrowed(void *argument) noexcept nogil:
     platform.fegetenv(&own_mode)
     _join(borrowed.team, borrowed.seat)
     platform.fesetenv(&own_mode)
+    _hand_over()
 
 
 cdef void _work_with_openblas(Team *team, int threads, Watch *watch) noexcept nogil:
@@ -117,7 +125,9 @@ cdef void _work_with_openblas(Team *team, int threads, Watch *watch) noexcept no
     for seat in range(threads):
         borrowed[seat] = Borrowed(team, seat, False)
     watch.next_poll = INT64_MAX
+    _hand_over()
     openblas.queue(threads, _work_as_borrowed, borrowed, sizeof(Borrowed))
+    _hand_over()
     openblas.borrowed_at = nanoseconds()
     if borrowed[1].saw_use:
         openblas.used_at = openblas.borrowed_at
