@@ -42,5 +42,6 @@ class TestEinsum(suite.TestEinsum):
 
 class TestEinsumPath(suite.TestEinsumPath):
     # These expect NumPy's exact choice of path.
-    test_memory_contraints = test_long_paths = test_edge_paths = test_path_type_input = None
+    test_memory_constraints = test_memory_contraints = None  # the second is its name in older releases
+    test_long_paths = test_edge_paths = test_path_type_input = None
     test_path_type_input_unknown_name = None  # we raise ValueError for an unknown search

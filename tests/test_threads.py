@@ -1,6 +1,7 @@
 """The pool among other threads, forks, signals and the interpreter's exit."""
 
 import ctypes.util
+import importlib.util
 import os
 import platform
 import signal
@@ -209,9 +210,10 @@ def test_workers_take_the_callers_rounding_mode():
     assert_array_equal(nearest, x * x)
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 @isolated
 def test_workers_flush_denormals_when_the_caller_does():
-    torch = pytest.importorskip("torch")
+    torch = importlib.import_module("torch")
     st.set_num_threads(2)
     x = np.full(4_000_000, 1e-20, np.float32)
     for flushes in False, True, False:
