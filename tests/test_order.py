@@ -339,7 +339,9 @@ def test_astronomical_costs_stay_finite(network, memory_limit):
     assert tree["peak"] <= min(memory_limit, 1e300)
 
 
-def test_another_thread_runs_and_a_signal_stops_an_endless_search():
+def test_another_thread_runs_and_a_signal_stops_an_endless_search(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored, in a background job
+    request.addfinalizer(functools.partial(signal.signal, signal.SIGINT, inherited))
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012
         timer.start()
