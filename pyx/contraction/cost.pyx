@@ -15,7 +15,7 @@ from shapetools._contraction.problem cimport (
     Array, Problem, Reach, crowds, has, largest_with, last_in_memory, lowest, one_run, only, reach, volume,
 )
 from shapetools._contraction.strategy cimport (
-    BATCH, ROLE_COUNT, K, Layout, M, N, Schedule, Sizes, Strategy, crossed_axes, has_lanes, is_packed,
+    BATCH, ROLE_COUNT, K, Layout, M, N, Schedule, Sizes, Strategy, has_lanes, is_packed,
     is_tiled, lane_role,
 )
 from shapetools._kernels.calls cimport K_LANES, MAX_SHORT_SUM, N_LANES, item_size
@@ -31,7 +31,7 @@ cdef double VECTOR_BYTES = machine.kernels.vector_bytes
 cdef enum:
     MAX_TABLE = 1024  # entries; a longer one would push the data out of the L1 cache
     MAX_STARTS = 2048  # of the runs in a block that is packed or prefetched, for the same reason
-    SHORT_RUN_LINES = 8
+    RAMP_LINES = 8  # of a stream, that pass before the hardware's prefetch is ahead of it
     LONGEST_BLOCK = 100_000_000  # in cycles: Ctrl-C is heard between blocks
     LONGEST_FOREIGN_BLOCK = 2_000_000_000  # BLAS packs its inputs anew in each call
 
@@ -53,7 +53,7 @@ cdef inline double _work(const Events *n, const Events *p) noexcept:
         + (n.block * p.block + n.run * p.run + n.vector * p.vector)
         + (n.l2_line * p.l2_line + n.spilled_line * p.spilled_line)
         + (n.l1_conflict * p.l1_conflict + n.l2_conflict * p.l2_conflict + n.tlb_miss * p.tlb_miss)
-        + (n.l3_wait * p.l3_wait + n.memory_wait * p.memory_wait + n.run_wait * p.run_wait)
+        + (n.l3_wait * p.l3_wait + n.memory_wait * p.memory_wait)
     )
 
 
@@ -92,9 +92,8 @@ cdef struct Residence:
 cdef struct Fetch:
     double lines  # over all its visits
     double runs
-    double streams  # that the kernel starts, if they are more than the runs
+    double unforeseen  # the lines that the hardware does not prefetch
     Residence far
-    bint is_streamed  # whether the hardware can see each line coming
     bint may_prefetch
 
 

@@ -142,16 +142,13 @@ cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
             fetch.lines * (fetch.far.l3 * price.l3_line + slowing * fetch.far.memory * price.memory_line)
             / transfers
         )
-        if (
-            fetch.is_streamed and not cpu.prefetches_streams
-            and fetch.lines * cpu.line_bytes > max(fetch.runs, fetch.streams) * cpu.page_bytes
+        if not cpu.prefetches_streams and fetch.unforeseen * cpu.page_bytes < (
+            fetch.lines * RAMP_LINES * cpu.line_bytes
         ):
-            workload.unprefetched -= share  # by the hardware
+            workload.unprefetched -= share  # by the hardware, in streams of more than a page
             continue
-        gain = share * hidden + fetch.streams * (fetch.far.l3 + fetch.far.memory) * price.run_wait
-        gain += (
-            fetch.lines * (fetch.far.l3 * price.l3_wait + fetch.far.memory * price.memory_wait)
-            * (not fetch.is_streamed)
+        gain = share * hidden + fetch.unforeseen * (
+            fetch.far.l3 * price.l3_wait + fetch.far.memory * price.memory_wait
         )
         if not _is_prefetched_by_kernel(trial, index):
             if not fetch.may_prefetch or schedule.footprint > room:

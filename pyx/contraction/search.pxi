@@ -11,6 +11,7 @@ cdef enum:
     # A gain that is not worth asking one more family for; and the same, once vectors run in place.
     NEGLIGIBLE_CYCLES = 100
     NEGLIGIBLE_IN_PLACE = 1200
+    FEW_WEIGHINGS = 8
     SMALLEST_FOOTPRINT = 4096  # a smaller block gains nothing more from any cache
     MAX_RAGGED_AXES = 2  # beside the lanes'; each doubles the number of block shapes
 
@@ -21,6 +22,8 @@ cdef struct Search:
     const Strategy *strategy  # the best so far, and its schedule
     Schedule schedule
     int64_t weighings
+    int64_t first_weighing  # of this strategy
+    double share  # of the time that was then left, which it may take
 
 
 cdef inline void _copy_schedule(Schedule *copy, const Schedule *original, int rank) noexcept:
@@ -126,8 +129,12 @@ cdef int64_t _shorter(const Strategy *strategy, const int64_t *box, int axis, do
 
 
 cdef bint _cut(Search *search, const Strategy *strategy, Schedule *schedule) noexcept:
-    """Shorten the block along one axis. Returns False if there is none left."""
+    """Shorten the block along one axis. Returns False if there is none left.
+
+    A short job has time for few trials, so they start from the outside of the largest operand.
+    """
     cdef uint64_t axes = _axes_to_cut(strategy, schedule.box)
+    cdef const Array *largest = largest_with(strategy.problem, axes)
     cdef double relief, score, best_score = INFINITY
     cdef double factor = schedule.excess if 1 < schedule.excess < 2 else 2
     cdef int axis, rank = strategy.problem.rank
@@ -136,11 +143,14 @@ cdef bint _cut(Search *search, const Strategy *strategy, Schedule *schedule) noe
     _copy_schedule(&before, schedule, rank)
     _copy_schedule(&trial, schedule, rank)
     while axes:
-        axis = lowest(axes)
-        axes &= axes - 1
+        axis = last_in_memory(largest, axes) if largest.axes & axes else lowest(axes)
+        axes ^= only(axis)
         trial.box[axis] = _shorter(strategy, before.box, axis, factor)
         weigh(&workload, strategy, &trial, True, INFINITY)
         search.weighings += 1
+        if trial.excess == 1 and trial.threads > before.threads and trial.cycles < 1.15 * strategy.cycles:
+            _copy_schedule(schedule, &trial, rank)
+            return True
         relief = 1 - trial.footprint / before.footprint * trial.excess / before.excess
         score = (trial.cycles / before.cycles - 0.995) / max(relief, 0.02)
         score += 1000 * (before.excess > 1 and trial.excess >= before.excess)
@@ -157,10 +167,32 @@ cdef inline bint _is_better(const Schedule *one, const Schedule *other) noexcept
 
 
 cdef inline bint _has_time(const Search *search) noexcept:
-    return (
-        search.schedule.excess > 1
-        or search.weighings * WEIGHING_CYCLES * SEARCH_SHARE < search.schedule.cycles
+    """A schedule that falls short of its strategy's promise gets more, since the first run may repay that."""
+    cdef double cycles = search.schedule.cycles
+    cdef double allowed = (cycles / SEARCH_SHARE + max(cycles - search.strategy.cycles, 0) / 4) / WEIGHING_CYCLES
+    return search.schedule.excess > 1 or (
+        search.weighings < allowed and search.weighings - search.first_weighing
+        < max(search.share * (allowed - search.first_weighing), FEW_WEIGHINGS)
     )
+
+
+cdef void _descend(Search *search, Schedule *schedule) noexcept:
+    """Cut the schedule's block again and again, and keep the best."""
+    cdef const Strategy *strategy = search.strategy
+    while True:
+        if _is_better(schedule, &search.schedule):
+            _copy_schedule(&search.schedule, schedule, strategy.problem.rank)
+        if schedule.excess == 1:
+            if is_tiled(strategy):
+                return
+            if schedule.cycles <= 1.02 * strategy.cycles and schedule.footprint < machine.l1_bytes:
+                return
+            if schedule.footprint < SMALLEST_FOOTPRINT and schedule.threads == strategy.problem.threads:
+                return
+            if schedule.cycles > 1.25 * search.schedule.cycles and schedule.footprint < machine.l2_bytes / 4:
+                return
+        if not _has_time(search) or not _cut(search, strategy, schedule):
+            return
 
 
 cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
@@ -171,22 +203,10 @@ cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
         weigh(&workload, strategy, &schedule, True, INFINITY)
     else:
         _weigh_whole(strategy, &schedule, True, INFINITY)
-    search.strategy, search.schedule.excess = strategy, INFINITY
+    search.strategy, search.first_weighing = strategy, search.weighings
     search.weighings += 1
-    while True:
-        if _is_better(&schedule, &search.schedule) or search.schedule.excess == INFINITY:
-            _copy_schedule(&search.schedule, &schedule, strategy.problem.rank)
-        if schedule.excess == 1:
-            if is_tiled(strategy):
-                return
-            if schedule.cycles <= 1.02 * strategy.cycles and schedule.footprint < machine.l1_bytes:
-                return
-            if schedule.footprint < SMALLEST_FOOTPRINT and schedule.threads == strategy.problem.threads:
-                return
-            if schedule.cycles > 1.25 * search.schedule.cycles and schedule.footprint < machine.l2_bytes / 4:
-                return
-        if not _has_time(search) or not _cut(search, strategy, &schedule):
-            return
+    _copy_schedule(&search.schedule, &schedule, strategy.problem.rank)
+    _descend(search, &schedule)
 
 
 cdef bint _try(Search *search, Schedule *trial) noexcept:
@@ -210,6 +230,8 @@ cdef void _polish(Search *search) noexcept:
     cdef uint64_t others
     cdef int64_t before, shares
     cdef int other, axis = 0, idle = 0, rank = strategy.problem.rank
+    if search.schedule.excess > 1 or is_tiled(strategy):
+        return
     while idle < rank and _has_time(search):
         axis, idle = (axis + 1) % rank, idle + 1
         if search.schedule.box[axis] == extents[axis]:
@@ -246,26 +268,29 @@ cdef Strategy *_take_best(Candidates *candidates, uint64_t *taken, bint may_be_f
 
 
 cdef void choose(Search *search, Candidates *candidates, bint may_be_foreign) noexcept:
+    """Each strategy leaves some of the time to those that promise to beat it. The winner gets what is left."""
     cdef uint64_t[2] taken = [0, 0]
     cdef const Strategy *strategy
     cdef Search rival
-    rival.weighings, search.schedule.excess = candidates.count // 3, INFINITY
+    cdef bint is_polished = True
+    rival.weighings, rival.share, search.share, search.schedule.excess = candidates.count // 3, 0.35, 1, INFINITY
     for _ in range(forced_rank % candidates.count if forced_rank > 0 and may_be_foreign else 0):
         _take_best(candidates, taken, True)
     strategy = _take_best(candidates, taken, may_be_foreign)
     while strategy:
         _find_blocks(&rival, strategy)
-        if (
-            rival.schedule.excess == 1 and not is_tiled(strategy)
-            and (search.schedule.excess > 1 or rival.schedule.cycles < 1.3 * search.schedule.cycles)
-        ):
+        if search.schedule.excess > 1 or rival.schedule.cycles < 1.3 * search.schedule.cycles:
             _polish(&rival)
-        search.weighings = rival.weighings
+        search.weighings = search.first_weighing = rival.weighings
         if _is_better(&rival.schedule, &search.schedule):
-            search.strategy = strategy
+            search.strategy, is_polished = strategy, _has_time(&rival)
             _copy_schedule(&search.schedule, &rival.schedule, strategy.problem.rank)
         if search.schedule.excess == 1 and (forced_rank >= 0 or not _has_time(search)):
-            return
+            break
         strategy = _take_best(candidates, taken, may_be_foreign)
         if strategy and search.schedule.excess == 1 and strategy.cycles >= search.schedule.cycles:
-            return
+            break
+    if not is_polished:
+        _copy_schedule(&rival.schedule, &search.schedule, search.strategy.problem.rank)
+        _descend(search, &rival.schedule)
+        _polish(search)

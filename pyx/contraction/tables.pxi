@@ -6,8 +6,9 @@ cdef struct Walk:
     const int64_t *box
     const View *views
     int64_t first_vector
-    int64_t vectors
-    int64_t last_bytes  # in the last vector along the lanes
+    int64_t vectors  # or runs of them
+    int64_t run  # the vectors that one entry stands for
+    int64_t last_bytes  # in the last entry along the lanes
     int64_t count
     int axis_count
     int axes[MAX_AXES]  # innermost first
@@ -43,15 +44,14 @@ cdef inline int64_t vector_bytes(const Strategy *strategy, int operand) noexcept
 
 
 cdef void start_walk(Walk *walk, const Strategy *strategy, const int64_t *box, const View *views,
-                     int role) noexcept:
+                     int role, int64_t run=1) noexcept:
     cdef uint64_t axes = strategy.roles[role]
     cdef int64_t lanes = volume(box, strategy.lane_set) if role == lane_role(strategy) else 1
     cdef int axis
     walk.strategy, walk.box, walk.views, walk.first_vector, walk.axis_count = strategy, box, views, 0, 0
-    walk.vectors = walk.count = divide_up(lanes, strategy.lane_count)
-    walk.last_bytes = (
-        (lanes - (walk.vectors - 1) * strategy.lane_count) * (VECTOR_BYTES // strategy.lane_count)
-    )
+    walk.run = run
+    walk.vectors = walk.count = divide_up(lanes, run * strategy.lane_count)
+    walk.last_bytes = lanes * (VECTOR_BYTES // strategy.lane_count) - (walk.vectors - 1) * run * VECTOR_BYTES
     while axes:
         axis = first_in_memory(_guide(strategy, role, axes), axes) if axes & (axes - 1) else lowest(axes)
         walk.axes[walk.axis_count] = axis
@@ -63,7 +63,7 @@ cdef void start_walk(Walk *walk, const Strategy *strategy, const int64_t *box, c
 cdef void fill_offsets(int64_t *field, size_t entry_size, const Walk *walk, int operand) noexcept:
     cdef const View *view = &walk.views[operand]
     cdef int64_t at, count = walk.vectors, words = entry_size // sizeof(int64_t)
-    cdef int64_t step = vector_bytes(walk.strategy, operand) * has_lanes(walk.strategy, operand)
+    cdef int64_t step = walk.run * vector_bytes(walk.strategy, operand) * has_lanes(walk.strategy, operand)
     cdef int axis
     for at in range(count):
         field[at * words] = (walk.first_vector + at) * step
@@ -77,7 +77,7 @@ cdef void fill_offsets(int64_t *field, size_t entry_size, const Walk *walk, int 
 cdef void fill_bytes(int64_t *field, size_t entry_size, const Walk *walk) noexcept:
     cdef int64_t at, words = entry_size // sizeof(int64_t)
     for at in range(walk.vectors):
-        field[at * words] = VECTOR_BYTES if at + 1 < walk.vectors else walk.last_bytes
+        field[at * words] = walk.run * VECTOR_BYTES if at + 1 < walk.vectors else walk.last_bytes
     extend_offsets(field, words, walk.vectors, walk.count // walk.vectors, 0)
 
 
@@ -87,10 +87,10 @@ cdef inline int _input(const Strategy *strategy, int place) noexcept:
 
 
 cdef Item *build_items(Arena arena, int *count, const Strategy *strategy, const int64_t *box,
-                       const View *views) except NULL:
+                       const View *views, int64_t run=1) except NULL:
     cdef int at, inputs = strategy.problem.operand_count - 1
     cdef Walk walk
-    start_walk(&walk, strategy, box, views, BATCH)
+    start_walk(&walk, strategy, box, views, BATCH, run)
     cdef Item *items = <Item *>allocate(arena, walk.count * item_size(inputs))
     fill_offsets(&items.output, item_size(inputs), &walk, 0)
     fill_bytes(&items.bytes, item_size(inputs), &walk)

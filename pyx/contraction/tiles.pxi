@@ -2,7 +2,6 @@
 
 cdef enum:
     LATENCY_SLOTS = 8  # a sum waits four cycles for the one before, in which two vector units could work
-    L2_LINE_SLOTS = 4  # and the L2 cache gives a line in two cycles
 
 
 cdef inline const Microkernels *microkernels(const Strategy *strategy) noexcept:
@@ -81,6 +80,18 @@ cdef double _slots_before_tiles(const Strategy *strategy, double rows, double co
     return 2 * MAX_MR * (row_vectors + strategy.lane_count // 4 + 4)
 
 
+cdef double _lines_of_a(const Strategy *strategy, const Sizes *sizes, double mr) noexcept:
+    """That each term takes from the L2 cache, if a micro-panel in place is too scattered to stay in L1."""
+    cdef const Array *a = &strategy.problem.operands[strategy.a]
+    cdef int64_t line = machine.cpu.line_bytes
+    if is_packed(strategy, strategy.a) or not strategy.roles[<int>M] & a.axes:
+        return 0
+    cdef Reach row = reach(a, sizes.box, strategy.roles[<int>K], line)
+    cdef double step = llabs(a.strides[first_in_memory(a, strategy.roles[<int>M])])
+    cdef double lines = row.runs * min(mr * (row.run_bytes + line), (mr - 1) * step + row.run_bytes + line) / line
+    return lines / sizes.entries[<int>K] if lines * line > 0.7 * machine.l1_bytes else 0
+
+
 cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, double blocks) noexcept:
     cdef int64_t rows = sizes.entries[<int>M], columns = sizes.entries[<int>N]
     cdef double row_tiles = divide_up(rows, strategy.mr)
@@ -101,7 +112,10 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
     cdef double reread = nr * (b_bytes > 0.7 * machine.l1_bytes) * (1 - mr / all_rows)
     if sizes.blocked and strategy.lanes != N_LANES and (mr + nr) * terms * VECTOR_BYTES > machine.l1_bytes:
         reread += mr * (1 - 1 / column_tiles)
-    reread *= L2_LINE_SLOTS * VECTOR_BYTES / <double>machine.cpu.line_bytes
+    reread *= VECTOR_BYTES / <double>machine.cpu.line_bytes
+    if sizes.blocked and strategy.lanes == N_LANES:
+        reread += _lines_of_a(strategy, sizes, mr)
+    reread *= machine.cpu.l2_line_slots
     events.multiply_add += steps * max(slots, loads + splits, reread, LATENCY_SLOTS * terms / (terms + 8))
     events.load += steps * loads
     events.split_load += steps * splits
@@ -122,7 +136,7 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
         )
 
     count_conflicts(events, strategy, sizes, b, steps * nr)
-    count_conflicts(events, strategy, sizes, a, steps * (1 if strategy.lanes == N_LANES else mr))
+    count_conflicts(events, strategy, sizes, a, steps * mr * (parts if strategy.lanes == N_LANES else 1))
     count_conflicts(events, strategy, sizes, 0, sums)
     return b_bytes if all_rows > strategy.mr else 0
 

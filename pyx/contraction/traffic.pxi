@@ -19,7 +19,8 @@ cdef inline Fetch _fetch(Reach span, double blocks, double visits, double first,
     cdef double runs = blocks * visits * span.runs, share = 1 / visits
     one = Residence(other.l3 + (one.l3 - other.l3) * share,
                     other.memory + (one.memory - other.memory) * share)
-    return Fetch(runs * (span.run_bytes / cpu.line_bytes + 0.75), runs, runs, one, True, False)
+    cdef double lines = runs * (span.run_bytes / cpu.line_bytes + 0.75)
+    return Fetch(lines, runs, min(lines, runs * RAMP_LINES), one, False)
 
 
 cdef inline void _count_transfers(Events *events, const Fetch *fetch, bint is_written) noexcept:
@@ -31,10 +32,8 @@ cdef inline void _count_transfers(Events *events, const Fetch *fetch, bint is_wr
 
 
 cdef inline void count_waits(Events *events, const Fetch *fetch, double sign) noexcept:
-    events.run_wait += sign * fetch.streams * (fetch.far.l3 + fetch.far.memory)
-    if not fetch.is_streamed:
-        events.l3_wait += sign * fetch.lines * fetch.far.l3
-        events.memory_wait += sign * fetch.lines * fetch.far.memory
+    events.l3_wait += sign * fetch.unforeseen * fetch.far.l3
+    events.memory_wait += sign * fetch.unforeseen * fetch.far.memory
 
 
 cdef void _count_packing(const Trial *trial, const Array *array, const Copy *copy, double bytes,
@@ -47,43 +46,57 @@ cdef void _count_packing(const Trial *trial, const Array *array, const Copy *cop
     trial.events.l3_wait += 2 * lines * _residence(1.5 * footprint).l3
 
 
-cdef inline bint _is_scattered(const Array *array, const int64_t *box, uint64_t axes) noexcept:
-    """Whether these axes touch more runs than the hardware follows, each too short for it to start on."""
-    cdef Reach span = reach(array, box, axes, cpu.line_bytes)
-    return span.runs > cpu.hardware_streams and span.run_bytes <= SHORT_RUN_LINES * cpu.line_bytes
+cdef inline int _role_of(const Strategy *strategy, int axis) noexcept:
+    cdef int role
+    for role in range(<int>ROLE_COUNT):
+        if has(strategy.roles[role], axis):
+            return role
+    return lane_role(strategy)
 
 
-cdef bint _is_streamed(const Trial *trial, int index) noexcept:
-    """Whether the hardware's prefetch follows the kernel through an operand in place."""
+cdef inline uint64_t _axes_inside(const Strategy *strategy, int role) noexcept:
+    """Those that a kernel goes through for each step in this role. Its loops nest in the order of the roles."""
+    cdef uint64_t axes = strategy.lane_set if lane_role(strategy) > role else 0
+    for role in range(role + 1, <int>ROLE_COUNT):
+        axes |= strategy.roles[role]
+    return axes
+
+
+cdef double _unforeseen_share(const Trial *trial, int index) noexcept:
+    """Of the lines of an operand in place, those that the hardware does not prefetch.
+
+    It misses the start of each stream, and more if there are many side by side. A stream goes on into the
+    next axis in memory if the kernel's loops do.
+    """
     cdef const Strategy *strategy = trial.strategy
-    cdef const Sizes *sizes = &trial.sizes
-    if not sizes.is_streamed or (sizes.partial_share > 0.3 and has_lanes(strategy, index)):
-        return False  # AMD's does not follow masked accesses
-    if not sizes.blocked:
-        return True
     cdef const Array *array = &trial.problem.operands[index]
-    cdef bint has_dots = strategy.lanes == K_LANES  # which finish one run of the sum before the next
-    cdef uint64_t summed = strategy.roles[<int>K] | strategy.lane_set
-    cdef uint64_t crossed = summed if has_dots else crossed_axes(strategy, index)
-    cdef Reach span = reach(array, sizes.box, crossed, cpu.line_bytes)
-    if span.runs > max(cpu.hardware_streams / max(trial.far_inputs, 1), 1):
-        return has_dots and span.run_bytes >= cpu.page_bytes
-    if not strategy.a:
-        return True
-    # The micro-kernel finishes a row before the next, and an item before the next.
-    if index == 0 and _is_scattered(array, sizes.box, strategy.roles[<int>N] | strategy.lane_set):
-        return False
-    return not _is_scattered(array, sizes.box, ~strategy.roles[<int>BATCH])
-
-
-cdef double _row_streams(const Trial *trial, int index) noexcept:
-    """The runs that a kernel starts in a block, if it reads rows side by side; else 0."""
-    cdef const Strategy *strategy = trial.strategy
-    cdef uint64_t rows = row_axes(strategy) & trial.problem.operands[index].axes
-    if not trial.sizes.blocked or row_step(strategy, trial.sizes.box, index) < 2 * cpu.line_bytes:
+    cdef const int64_t *box = trial.sizes.box
+    if not trial.sizes.is_streamed or (trial.sizes.partial_share > 0.3 and has_lanes(strategy, index)):
+        return 1  # AMD's does not follow masked accesses
+    if not trial.sizes.blocked or trial.sizes.is_linear:
         return 0
-    cdef double count = strategy.mr if trial.schedule.interleaves_rows else volume(trial.sizes.box, rows)
-    return count * volume(trial.sizes.box, strategy.roles[<int>BATCH] & ~rows)
+    cdef uint64_t ahead = array.axes, inside = 0
+    cdef uint64_t rows = row_axes(strategy) if row_step(strategy, box, index) >= 2 * cpu.line_bytes else 0
+    cdef double streams, surplus, stride, run = array.stored_size, parts = 1, least = 1
+    cdef int axis
+    for axis in array.order[:array.rank]:
+        ahead, stride = ahead ^ only(axis), llabs(array.strides[axis])
+        if box[axis] == 1:
+            continue
+        if stride > run + cpu.line_bytes or has(inside, axis):
+            break
+        run += stride * (box[axis] - 1)
+        if run <= 2 * cpu.line_bytes:  # a tile takes so little at once
+            continue
+        if has(rows, axis) and trial.schedule.interleaves_rows:
+            parts = min(strategy.mr, volume(box, rows & array.axes))
+        elif has(rows, axis) or parts > 1:
+            break
+        inside = _axes_inside(strategy, _role_of(strategy, axis))
+        streams = volume(box, ahead & inside) * max(parts, trial.far_inputs)
+        surplus = max(streams / cpu.hardware_streams - 1, 0) / 3
+        least = min(least, surplus + RAMP_LINES * cpu.line_bytes * parts / run)
+    return least
 
 
 cdef Fetch _count_operand(Trial *trial, int index) noexcept:
@@ -96,6 +109,9 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
     cdef double later = (
         2 * span.runs * span.run_bytes * _blocks_along(trial, array.axes & ~strategy.roles[<int>BATCH], False)
     )
+    cdef int inner = array.order[0]
+    if array.rank and has(trial.cut, inner) and trial.along[inner] < trial.whole_along[inner]:
+        own *= 1 + cpu.line_bytes / (<double>trial.problem.extents[inner] * llabs(array.strides[inner]))
     if index == 0:
         visits = trial.passes
     elif index != schedule.held and trial.cut & array.axes:
@@ -109,15 +125,15 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
         fetch.lines, fetch.may_prefetch = (fetch.lines + fetch.runs) / 2, False
     if not is_packed(strategy, index) and not (index == 0 and schedule.stages_output):
         if is_far:
-            fetch.is_streamed = _is_streamed(trial, index)
-            fetch.streams = max(fetch.runs, own * visits * _row_streams(trial, index))
+            fetch.unforeseen = max(fetch.unforeseen, fetch.lines * _unforeseen_share(trial, index))
         return fetch
 
     cdef Layout layout
     cdef Copy copy
     strategy.family.lay_out(&layout, strategy, schedule.box, index)
     describe_packing(&copy, array, &layout, schedule.box)
-    bytes, fetch.is_streamed = layout.elements * array.size + SCRATCH_ALIGNMENT, copy.is_streamed
+    bytes = layout.elements * array.size + SCRATCH_ALIGNMENT
+    fetch.unforeseen = fetch.unforeseen if copy.is_streamed else fetch.lines
     schedule.excess *= max(_over(copy.starts, MAX_STARTS), _over(bytes, 0.75 * machine.l2_bytes))
     if array.converts:
         trial.private_bytes += (
@@ -136,7 +152,7 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
         fetch = _fetch(one_run(bytes), own, visits, array.reuse_distance, later)
     else:
         fetch = _fetch(span, own, 1, array.reuse_distance, 0)
-        fetch.is_streamed = copy.is_streamed
+        fetch.unforeseen = fetch.unforeseen if copy.is_streamed else fetch.lines
         _count_packing(trial, array, &copy, bytes, own)
         _count_transfers(trial.events, &fetch, False)
         count_waits(trial.events, &fetch, 1)

@@ -50,7 +50,8 @@ cdef inline void run_calls(const Call *call, char **data, bint accumulate,
         call = call.next
 
 
-# The entries of the tables. `bytes` is how much of the vector at that place is used.
+# The entries of the tables. `bytes` is how much of the vector at that place is used. Only in a short sum may
+# an item be longer than one vector.
 cdef struct Item:  # along the batch
     int64_t output
     int64_t bytes

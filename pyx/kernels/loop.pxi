@@ -149,11 +149,31 @@ cdef inline void _run_short_sum(vector *total, int terms, Loop loop, const LoopC
         write_vector(output + item.output, total[0], loop.product, partial, item.bytes, accumulate)
 
 
+cdef inline void _run_short_run(vector *total, int terms, Loop loop, const LoopCall *call, char *output,
+                                char **starts, const Item *run, const int64_t *steps,
+                                bint accumulate) noexcept nogil:
+    """An item that may be several vectors long."""
+    cdef int64_t words[MAX_UNROLLED_INPUTS + 2]
+    cdef Item *item = <Item *>words
+    cdef int at
+    item.output, item.bytes = run.output, run.bytes
+    for at in range(loop.inputs):
+        item.inputs[at] = run.inputs[at]
+    while likely(item.bytes >= VECTOR_BYTES):
+        _run_short_sum(total, terms, loop, call, output, starts, item, False, accumulate)
+        item.output, item.bytes = item.output + VECTOR_BYTES, item.bytes - VECTOR_BYTES
+        for at in range(loop.inputs):
+            item.inputs[at] += steps[at]
+    if item.bytes:
+        _run_short_sum(total, terms, loop, call, output, starts, item, True, accumulate)
+
+
 cdef inline void _run_short_sums(vector *sums, int terms, Loop loop, const LoopCall *call, char *output,
                                  char **inputs, bint accumulate, Prefetcher *prefetcher) noexcept nogil:
     """With a pointer for each factor of each term and no loop over them, an item is about 1.4x as fast."""
     cdef char *starts[MAX_SHORT_SUM * MAX_UNROLLED_INPUTS]
-    cdef int64_t count = 2 * LOOP_SUMS if prefetcher else call.item_count
+    cdef int64_t steps[MAX_UNROLLED_INPUTS]
+    cdef int64_t count = call.item_count if not prefetcher else 2 * LOOP_SUMS if loop.lanes == NO_LANES else 1
     cdef const Item *item = call.items
     cdef const Item *end = item_at(item, call.item_count, loop.inputs)
     cdef const Item *pause
@@ -162,13 +182,15 @@ cdef inline void _run_short_sums(vector *sums, int terms, Loop loop, const LoopC
         return
     for at in range(terms * loop.inputs):
         starts[at] = inputs[at % loop.inputs] + call.terms[at]
+    for at in range(loop.inputs):
+        steps[at] = VECTOR_BYTES if loop.plain or not call.repeated[at] else 0
     while item < end:
         pause = min(item_at(item, count, loop.inputs), end)
         while item < pause:
-            if loop.lanes == NO_LANES or likely(item.bytes == VECTOR_BYTES):
+            if loop.lanes == NO_LANES:
                 _run_short_sum(sums, terms, loop, call, output, starts, item, False, accumulate)
             else:
-                _run_short_sum(sums, terms, loop, call, output, starts, item, True, accumulate)
+                _run_short_run(sums, terms, loop, call, output, starts, item, steps, accumulate)
             item = item_at(item, 1, loop.inputs)
         report_work(prefetcher, count * call.head.work)
 

@@ -27,7 +27,6 @@ cdef struct Events:
     double tlb_miss  # or among too many pages
     double l3_wait  # for a line that neither hardware nor software prefetched
     double memory_wait
-    double run_wait  # at the start of a run of lines that software did not prefetch
     # Transfers, which go on beside the core's work:
     double l3_line
     double memory_line
@@ -53,6 +52,7 @@ cdef struct Configuration:
     double l2_share  # that the block of B may take
     double l3_share  # that a job can count on; other cores use it too
     double streams_from  # the reuse distance, in L3 caches, from which a copy takes non-temporal stores
+    int l2_line_slots  # of the vector unit, that pass while the L2 cache gives a kernel one line
     int hardware_streams  # the runs that the hardware prefetches side by side at its full rate
     bint prefetches_streams  # whether software prefetch may pay even for those
     bint prefetches_panels  # whether a large product's micro-kernel should prefetch its output and next rows

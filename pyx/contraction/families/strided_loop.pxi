@@ -3,6 +3,7 @@
 
 cdef enum:
     MAX_VECTOR_INPUTS = 8
+    RUN_VECTORS = 16
 
 
 cdef void _propose_strided_loop(Candidates *candidates, const Strategy *blank) noexcept:
@@ -20,6 +21,14 @@ cdef void _propose_strided_loop(Candidates *candidates, const Strategy *blank) n
         offer_lanes(candidates, &strategy, offer)
         strategy.lanes, strategy.max_terms = BATCH_LANES, min(strategy.max_terms, MAX_TERMS)
         offer_lanes(candidates, &strategy, offer)
+
+
+cdef inline int64_t _item_vectors(const Strategy *strategy, int64_t terms) noexcept:
+    """With an entry for each vector, the table of a short sum would be as large as its data."""
+    cdef const Problem *problem = strategy.problem
+    if strategy.lanes == BATCH_LANES and problem.semiring == PLUS_TIMES:
+        return RUN_VECTORS if is_short_sum(BATCH_LANES, problem.operand_count - 1, terms) else 1
+    return 1
 
 
 cdef double _count_strided_loop(Events *events, const Strategy *strategy, Sizes *sizes,
@@ -40,8 +49,15 @@ cdef double _count_strided_loop(Events *events, const Strategy *strategy, Sizes 
         events.partial_store += items * sizes.partial_share
     for index in range(1, inputs + 1):
         events.split_load += steps * _split_share(strategy, index)
+        if strategy.lanes == BATCH_LANES and not has_lanes(strategy, index):  # each factor then tests flags
+            events.element += steps * strategy.problem.arithmetic.slots ** 2
         count_conflicts(events, strategy, sizes, index,
                         steps * (0.25 if strategy.lanes == BATCH_LANES else 1))
+    if _item_vectors(strategy, sizes.entries[<int>K]) > 1:
+        sizes.entries[<int>BATCH] = volume(sizes.box, strategy.roles[<int>BATCH]) * divide_up(
+            volume(sizes.box, strategy.lane_set), RUN_VECTORS * strategy.lane_count)
+        events.element += blocks * sizes.entries[<int>BATCH] * (inputs + 2)
+        events.factor -= factors / 2
     return 0
 
 
@@ -56,14 +72,15 @@ cdef const Call *_build_strided_loop(Arena arena, const Strategy *strategy, cons
         flags[at] = problem.operands[at + 1].conjugated
         flags[inputs + at] = strategy.lanes == BATCH_LANES and not has_lanes(strategy, at + 1)
         call.plain &= not (flags[at] or flags[inputs + at])
-    call.items = build_items(arena, &call.item_count, strategy, box, views)
     call.terms = build_terms(arena, &call.sum, strategy, box, views)
+    cdef int64_t run = _item_vectors(strategy, call.sum.whole)
+    call.items = build_items(arena, &call.item_count, strategy, box, views, run)
     if schedule.interleaves_rows:
         call.items = <const Item *>interleave(arena, call.items, item_size(inputs), call.item_count,
                                               LOOP_SUMS)
+    run = min(run, divide_up(volume(box, strategy.lane_set), strategy.lane_count))
     call.head = Call(problem.arithmetic.loops[<int>strategy.lanes][min(inputs - 1, MAX_UNROLLED_INPUTS)],
-                     NULL,
-                     2 + inputs * (call.sum.whole + call.sum.tails), call.item_count)
+                     NULL, run * (2 + inputs * (call.sum.whole + call.sum.tails)), call.item_count)
     return &call.head
 
 
