@@ -37,6 +37,7 @@ cdef struct Controls:
 
 # What a planner needs to know of the machine. Sizes are in bytes.
 cdef struct Hardware:
+    int64_t line_bytes
     int64_t l1_bytes
     int64_t l2_bytes
     int64_t l3_bytes

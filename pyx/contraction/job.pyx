@@ -20,7 +20,7 @@ from shapetools._contraction.problem cimport (
     reach, see_as, volume,
 )
 from shapetools._contraction.strategy cimport (
-    ROLE_COUNT, Candidates, Digit, Layout, Schedule, Strategy, View, has_lanes, is_packed, is_tiled,
+    ROLE_COUNT, Candidates, Digit, K, Layout, Schedule, Strategy, View, has_lanes, is_packed, is_tiled,
     keeps_granules,
 )
 from shapetools._kernels.calls cimport cast_fn, run_calls
@@ -35,7 +35,7 @@ from shapetools._runtime.pool cimport usable_core_count
 import contextlib
 
 cdef const Machine *machine = this_machine()
-cdef Hardware facts = Hardware(machine.l1_bytes, machine.l2_bytes, machine.l3_bytes,
+cdef Hardware facts = Hardware(machine.cpu.line_bytes, machine.l1_bytes, machine.l2_bytes, machine.l3_bytes,
                                machine.cpu.cycles_per_second)
 cdef double MIDDLING = 0.7  # the share of the micro-kernel's peak that a middling product reaches
 cdef list trace = None

@@ -115,8 +115,13 @@ cdef inline double _saturating_threads(const Trial *trial) noexcept:
     return 1 + cpu.saturating_share * (trial.problem.cores - 1)
 
 
+cdef inline bint _is_read_by_kernel(const Trial *trial, int index) noexcept:
+    """If not, it is fetched in a burst of packing, which the kernel's work cannot hide."""
+    return not is_packed(trial.strategy, index) or has(trial.schedule.shared, index)
+
+
 cdef inline bint _is_prefetched_by_kernel(const Trial *trial, int index) noexcept:
-    if is_packed(trial.strategy, index) and not has(trial.schedule.shared, index):
+    if not _is_read_by_kernel(trial, index):
         return False
     return trial.sizes.is_linear or (trial.schedule.prefetches_panels and index != 3 - trial.strategy.a)
 
@@ -142,8 +147,9 @@ cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:
             fetch.lines * (fetch.far.l3 * price.l3_line + slowing * fetch.far.memory * price.memory_line)
             / transfers
         )
-        if not cpu.prefetches_streams and fetch.unforeseen * cpu.page_bytes < (
-            fetch.lines * RAMP_LINES * cpu.line_bytes
+        if (
+            not cpu.prefetches_streams and _is_read_by_kernel(trial, index)
+            and fetch.unforeseen * cpu.page_bytes < fetch.lines * RAMP_LINES * cpu.line_bytes
         ):
             workload.unprefetched -= share  # by the hardware, in streams of more than a page
             continue

@@ -195,6 +195,25 @@ cdef void _descend(Search *search, Schedule *schedule) noexcept:
             return
 
 
+cdef bint _box_of_streams(const Strategy *strategy, int64_t *box) noexcept:
+    """If a large input is summed over its outermost axis, take no more terms than the hardware can stream.
+
+    Halving does not lead there, since nothing is gained on the way.
+    """
+    cdef const Problem *problem = strategy.problem
+    cdef const Array *largest = largest_with(problem, strategy.roles[<int>K])
+    if largest.reuse_distance <= machine.l2_bytes or not largest.axes & strategy.roles[<int>K]:
+        return False
+    cdef int axis, outermost = largest.order[largest.rank - 1]
+    for axis in range(problem.rank):
+        box[axis] = problem.extents[axis]
+    box[outermost] = machine.cpu.hardware_streams
+    return (
+        has(strategy.roles[<int>K], outermost) and not keeps_granules(strategy, outermost)
+        and box[outermost] < problem.extents[outermost]
+    )
+
+
 cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
     cdef Schedule schedule
     cdef Workload workload
@@ -207,6 +226,11 @@ cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
     search.weighings += 1
     _copy_schedule(&search.schedule, &schedule, strategy.problem.rank)
     _descend(search, &schedule)
+    if _has_time(search) and _box_of_streams(strategy, schedule.box):
+        weigh(&workload, strategy, &schedule, True, INFINITY)
+        search.weighings += 1
+        if schedule.cycles < search.schedule.cycles:
+            _descend(search, &schedule)
 
 
 cdef bint _try(Search *search, Schedule *trial) noexcept:

@@ -188,7 +188,11 @@ cdef Tensor *_new_argument(Graph graph, int slot, const st_shape *term, const Ar
             push(&tensor.strides, array.strides[axis])
         else:
             values(&tensor.strides)[place] += array.strides[axis]
-    graph.footprint += _occupied_bytes(array, term.ndim)
+    cdef int64_t stride, step = hardware().line_bytes
+    for stride in values(&tensor.strides)[:tensor.strides.ndim]:
+        step = min(step, llabs(stride) or step)
+    # A diagonal touches few of its array's cache lines.
+    graph.footprint += min(_occupied_bytes(array, term.ndim), _element_count(graph, &tensor.labels) * step)
     return tensor
 
 

@@ -74,9 +74,10 @@ cdef int _add_new_result(Graph graph, Array *array, int64_t *shape, int64_t *str
     array[0] = Array(shape, strides, stored, False, False, False, False, False)
     cdef Tensor *result = _new_argument(graph, 0, output, array)
     result.via, graph.result = stored, result
+    cdef double footprint = graph.footprint
     if not ascends and not descends and _element_count(graph, output) >= FREE_LAYOUT_FROM:
-        graph.footprint -= _occupied_bytes(array, rank)  # which the guide counts again
         _follow(values(&result.labels), result.labels.ndim, _new_argument(graph, 0, output, array), NULL)
+        graph.footprint = footprint  # the guide is the same array
         result.is_dense = result.any_layout = True
         _pack_strides(graph, result)
     return 0
