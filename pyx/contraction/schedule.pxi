@@ -123,7 +123,9 @@ cdef inline bint _is_read_by_kernel(const Trial *trial, int index) noexcept:
 cdef inline bint _is_prefetched_by_kernel(const Trial *trial, int index) noexcept:
     if not _is_read_by_kernel(trial, index):
         return False
-    return trial.sizes.is_linear or (trial.schedule.prefetches_panels and index != 3 - trial.strategy.a)
+    if trial.sizes.is_linear:  # it looks a page ahead, in vain if the runs are no longer
+        return trial.fetches[index].lines * cpu.line_bytes > 2 * cpu.page_bytes * trial.fetches[index].runs
+    return trial.schedule.prefetches_panels and index != 3 - trial.strategy.a
 
 
 cdef void choose_prefetch(Trial *trial, Workload *workload) noexcept:

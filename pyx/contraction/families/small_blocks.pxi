@@ -137,7 +137,10 @@ cdef double _count_small_blocks(Events *events, const Strategy *strategy, Sizes 
     cdef int inputs = problem.operand_count - 1, parts = 1 + is_complex(problem.operands[0].seen)
     cdef double batches = blocks * sizes.entries[<int>BATCH]
     cdef double chunks = batches * divide_up(sizes.box[chunk.axis], strategy.mr)
-    chunks += 2 * batches * (sizes.box[chunk.axis] % strategy.mr != 0)  # the last goes piece by piece
+    if sizes.box[chunk.axis] % strategy.mr:  # a last chunk goes piece by piece
+        chunks += 2 * batches
+    elif problem.extents[chunk.axis] % strategy.mr:
+        chunks += 3 * batches * sizes.box[chunk.axis] / problem.extents[chunk.axis]
     cdef double terms = chunks * COLUMN_VECTORS * chunk.row_blocks * volume(sizes.box, chunk.block_axes)
     cdef double read = chunks * COLUMN_VECTORS * chunk.columns
     cdef double pieces = chunks * strategy.mr * chunk.steps[0] / PIECE_BYTES

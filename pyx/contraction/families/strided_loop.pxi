@@ -75,7 +75,9 @@ cdef const Call *_build_strided_loop(Arena arena, const Strategy *strategy, cons
     call.terms = build_terms(arena, &call.sum, strategy, box, views)
     cdef int64_t run = _item_vectors(strategy, call.sum.whole)
     call.items = build_items(arena, &call.item_count, strategy, box, views, run)
-    if schedule.interleaves_rows:
+    # On Zen 3, memory gives a tenth more to four streams in each array than to one, if the arrays are few.
+    cdef bint has_few_streams = run > 1 and call.sum.whole * inputs <= 2
+    if schedule.interleaves_rows or has_few_streams and problem.operands[0].reuse_distance > machine.l2_bytes:
         call.items = <const Item *>interleave(arena, call.items, item_size(inputs), call.item_count,
                                               LOOP_SUMS)
     run = min(run, divide_up(volume(box, strategy.lane_set), strategy.lane_count))
