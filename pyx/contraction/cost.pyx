@@ -156,7 +156,7 @@ cdef void _measure(Trial *trial) noexcept:
         sizes.entries[role] = volume(box, strategy.roles[role])
     sizes.entries[lane_role(strategy)] *= vectors
     sizes.box, sizes.is_streamed, sizes.accumulated_share = box, True, 1 - 1 / trial.summed
-    sizes.is_linear = False
+    sizes.is_linear = sizes.has_edge_tiles = False
     sizes.partial_share = (
         (strategy.lane_set != 0 and vectors * strategy.lane_count != lanes) / <double>vectors
     )

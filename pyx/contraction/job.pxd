@@ -42,6 +42,7 @@ cdef struct Hardware:
     int64_t l2_bytes
     int64_t l3_bytes
     double cycles_per_second  # of the cycles that predictions count
+    double fork_join_cycles  # for threads to start and finish a job together
 
 
 cdef double estimate(const Nest *nest) except -1

@@ -36,7 +36,7 @@ import contextlib
 
 cdef const Machine *machine = this_machine()
 cdef Hardware facts = Hardware(machine.cpu.line_bytes, machine.l1_bytes, machine.l2_bytes, machine.l3_bytes,
-                               machine.cpu.cycles_per_second)
+                               machine.cpu.cycles_per_second, machine.cpu.prices.events.fork_join)
 cdef double MIDDLING = 0.7  # the share of the micro-kernel's peak that a middling product reaches
 cdef list trace = None
 

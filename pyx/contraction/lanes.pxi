@@ -121,18 +121,16 @@ cdef void lay_out_lanes_first(Layout *layout, const Strategy *strategy, const in
 
 
 cdef void count_conflicts(Events *events, const Strategy *strategy, const Sizes *sizes, int operand,
-                          double accesses) noexcept:
+                          double lines) noexcept:
     """For an operand in place, whose lines may be gone by the time that the kernel comes back to them."""
     cdef const Array *array = &strategy.problem.operands[operand]
     if not sizes.blocked or array.bytes < machine.l1_bytes or is_packed(strategy, operand):
         return
-    cdef Reach span = reach(array, sizes.box, crossed_axes(strategy, operand), machine.cpu.line_bytes)
-    events.l1_conflict += accesses * (
-        crowds(span, machine.l1_bytes, machine.cpu.page_bytes)
-        or max(2 * span.runs * machine.cpu.line_bytes, span.aliases * ALIASING_BYTES) > machine.l1_bytes
-    )
-    events.tlb_miss += (
-        accesses
-        * (span.runs * min(span.least_gap, machine.cpu.page_bytes) > TLB_PAGES * machine.cpu.page_bytes)
-    )
-    events.l2_conflict += accesses * crowds(span, machine.l2_bytes, machine.l2_bytes // 16)
+    cdef int64_t line = machine.cpu.line_bytes, page = machine.cpu.page_bytes
+    cdef Reach span = reach(array, sizes.box, crossed_axes(strategy, operand), line)
+    if crowds(span, machine.l1_bytes, page) or span.aliases * ALIASING_BYTES > machine.l1_bytes:
+        events.l1_conflict += lines
+    elif 2 * span.runs * line > machine.l1_bytes:
+        events.spilled_line += lines
+    events.tlb_miss += lines * (span.runs * min(span.least_gap, page) > TLB_PAGES * page)
+    events.l2_conflict += lines * crowds(span, machine.l2_bytes, machine.l2_bytes // 16)

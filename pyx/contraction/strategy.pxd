@@ -76,6 +76,7 @@ cdef struct Sizes:
     double accumulated_share  # of the blocks that add to the output
     double kernel_bytes  # of scratch; a family's `count` sets it if its kernel needs any
     bint is_streamed  # whether the kernel goes through its operands in an order that the hardware can follow
+    bint has_edge_tiles  # whether it goes over the block again for the last columns
     bint is_linear  # whether it goes through each from end to end, and does any prefetch that helps it
 
 

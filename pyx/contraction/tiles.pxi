@@ -135,9 +135,11 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
             tiles / column_tiles * _slots_before_tiles(strategy, mr, columns / row_tiles, terms)
         )
 
-    count_conflicts(events, strategy, sizes, b, steps * nr)
-    count_conflicts(events, strategy, sizes, a, steps * mr * (parts if strategy.lanes == N_LANES else 1))
-    count_conflicts(events, strategy, sizes, 0, sums)
+    cdef double line_share = VECTOR_BYTES / <double>machine.cpu.line_bytes if strategy.lanes == N_LANES else 1
+    count_conflicts(events, strategy, sizes, b, steps * max(nr * line_share, 1))
+    count_conflicts(events, strategy, sizes, a, steps * (1 if strategy.lanes == N_LANES else mr))
+    count_conflicts(events, strategy, sizes, 0, sums * line_share)
+    sizes.has_edge_tiles = columns % <int64_t>column_tiles != 0
     return b_bytes if all_rows > strategy.mr else 0
 
 

@@ -96,6 +96,8 @@ cdef double _unforeseen_share(const Trial *trial, int index) noexcept:
         streams = volume(box, ahead & inside) * max(parts, trial.far_inputs)
         surplus = max(streams / cpu.hardware_streams - 1, 0) / 3
         least = min(least, surplus + RAMP_LINES * cpu.line_bytes * parts / run)
+        if trial.sizes.has_edge_tiles and _role_of(strategy, axis) == N:
+            break
     return least
 
 

@@ -21,8 +21,8 @@ cdef struct Events:
     double run  # starting to copy a run of bytes
     double vector  # copying or casting one vector
     double l2_line  # a cache line that a kernel streams from the L2 cache
-    double spilled_line  # one of a packed block or a table that does not fit the L1 cache
-    double l1_conflict  # an access in place among too many lines of one set of the L1 cache
+    double spilled_line  # one of a block or a table that does not fit the L1 cache
+    double l1_conflict  # a line in place among too many of one set of the L1 cache
     double l2_conflict  # or of the L2 cache
     double tlb_miss  # or among too many pages
     double l3_wait  # for a line that neither hardware nor software prefetched

@@ -11,7 +11,6 @@ cdef enum:
     TRY_SLICES_FROM = 100_000  # cycles per step. A shorter one is in cache already, and trying is not free
     WORTH_THREADS = 15_000
     WORTH_SHARING_A_CHAIN = 30_000  # cycles, in all its steps
-    MEETING_CYCLES = 3000  # for threads to start and finish a job together
 
 # A smaller gain is within the error of the estimates.
 cdef double WORTH_SLICING = 0.08
@@ -24,16 +23,23 @@ cdef struct Trial:
     double saving  # in cycles
 
 
+cdef double _estimate_alone(Graph graph, const Step *step) except -1:
+    """On one thread. Slices and whole steps are both compared so, since they share the same memory."""
+    cdef int threads = graph.threads
+    graph.threads = 1
+    cdef double cycles = _estimate_step(graph, step)
+    graph.threads = threads
+    return cycles
+
+
 cdef double _try_chunk(Graph graph, Steps steps, Trial *trial, double partial_bytes, double room) except -1:
     """The cycles of the steps inside, in the trial's chunks."""
     cdef int64_t label = trial.slicing.labels[0], chunk = trial.slicing.chunks[0]
     cdef int64_t whole = _extent(graph, label)[0], slices = divide_up(whole, chunk)
-    cdef int threads = graph.threads
     cdef double slice_cycles = 0
     cdef Step *step
     cdef Tensor *tensor
     _swap_extents(graph, &trial.slicing)
-    graph.threads = 1
     for step in steps.items[:steps.count]:
         for tensor in step.operands[:step.operand_count if step.place == INSIDE else 0]:
             if not _has(tensor, label):
@@ -41,21 +47,20 @@ cdef double _try_chunk(Graph graph, Steps steps, Trial *trial, double partial_by
     for step in steps.items[:steps.count]:
         if step.place == INSIDE:
             step.operands[0].in_cache |= _stays_inside(step.operands[0])
-            slice_cycles += _estimate_step(graph, step)
+            slice_cycles += _estimate_alone(graph, step)
             for tensor in step.operands[:step.operand_count]:
                 tensor.in_cache |= _tensor_bytes(graph, tensor) < hardware().l2_bytes / 2
     _swap_extents(graph, &trial.slicing)
-    graph.threads = threads
     for step in steps.items[:steps.count]:
         for tensor in step.operands[:step.operand_count]:
             tensor.in_cache = False
-    trial.threads = min(threads, slices) if slice_cycles * slices >= WORTH_THREADS else 1
+    trial.threads = min(graph.threads, slices) if slice_cycles * slices >= WORTH_THREADS else 1
     trial.parts = _choose_parts(graph, slices, trial.threads, partial_bytes, room)
     if partial_bytes * trial.parts > min(room, MAX_PARTIAL_BYTES):
         return INFINITY
     return (
         slice_cycles * ceil(<double>slices / trial.threads) * whole / (chunk * slices)
-        + MEETING_CYCLES * (trial.threads > 1)
+        + hardware().fork_join_cycles * (trial.threads > 1)
         + partial_bytes * trial.parts * byte_cycles(graph.footprint)
     )
 
@@ -143,9 +148,9 @@ cdef int _best_trial(Graph graph, Steps steps, double room, Trial *best) except 
     cdef double *weights = <double *>memset(allocate(graph, size), 0, size)
     for at in range(steps.count):
         step = steps.items[at]
-        whole_cycles[at] = _estimate_step(graph, step)
-        if graph.threads > 1 and whole_cycles[at] > WORTH_THREADS:
-            whole_cycles[at] += MEETING_CYCLES
+        whole_cycles[at] = _estimate_alone(graph, step)
+        if whole_cycles[at] > WORTH_THREADS and graph.threads > 1:
+            whole_cycles[at] = whole_cycles[at] / graph.threads + hardware().fork_join_cycles
         for tensor in step.operands[:step.operand_count]:
             for label in values(&tensor.labels)[:tensor.labels.ndim]:
                 weights[label] += _tensor_bytes(graph, tensor) * (1 - 1.0 / _extent(graph, label)[0])
