@@ -11,7 +11,7 @@ cdef enum:
     # A gain that is not worth asking one more family for; and the same, once vectors run in place.
     NEGLIGIBLE_CYCLES = 100
     NEGLIGIBLE_IN_PLACE = 1200
-    FEW_WEIGHINGS = 8
+    FEW_WEIGHINGS = 4
     SMALLEST_FOOTPRINT = 4096  # a smaller block gains nothing more from any cache
     MAX_RAGGED_AXES = 2  # beside the lanes'; each doubles the number of block shapes
 

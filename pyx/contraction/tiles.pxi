@@ -135,10 +135,12 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
             tiles / column_tiles * _slots_before_tiles(strategy, mr, columns / row_tiles, terms)
         )
 
-    cdef double line_share = VECTOR_BYTES / <double>machine.cpu.line_bytes if strategy.lanes == N_LANES else 1
-    count_conflicts(events, strategy, sizes, b, steps * max(nr * line_share, 1))
-    count_conflicts(events, strategy, sizes, a, steps * (1 if strategy.lanes == N_LANES else mr))
-    count_conflicts(events, strategy, sizes, 0, sums * line_share)
+    # Conflicts cost more if the lines are read again, and most if each item takes only a part of each line.
+    cdef double lines = VECTOR_BYTES / <double>machine.cpu.line_bytes
+    lines = lines if strategy.lanes == N_LANES else 1 if strategy.lanes == K_LANES else 2 / lines
+    count_conflicts(events, strategy, sizes, b, steps * max(nr * lines, 1) * (2 - 1 / row_tiles))
+    count_conflicts(events, strategy, sizes, a, steps * (2 if strategy.lanes == N_LANES else mr * lines))
+    count_conflicts(events, strategy, sizes, 0, sums * min(lines, 1))
     sizes.has_edge_tiles = columns % <int64_t>column_tiles != 0
     return b_bytes if all_rows > strategy.mr else 0
 

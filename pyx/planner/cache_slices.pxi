@@ -14,6 +14,8 @@ cdef enum:
 
 # A smaller gain is within the error of the estimates.
 cdef double WORTH_SLICING = 0.08
+# A whole intermediate takes fresh pages: a large one in every call, and any in the first of a few.
+cdef double FIRST_CALL_SHARE = 0.2
 
 
 cdef struct Trial:
@@ -86,9 +88,7 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
         reused_bytes = max(reused_bytes, step_bytes)
         if _stays_inside(step.operands[0]):
             spared_bytes += _tensor_bytes(graph, step.operands[0])
-    # An intermediate that needs no memory of its own is a sure gain, and a large one takes fresh pages.
-    cdef double margin = WORTH_SLICING * apart - spared_bytes * FRESH_BYTE_CYCLES
-    apart += max(spared_bytes - hardware().l3_bytes, 0) * FRESH_BYTE_CYCLES
+    apart += max(spared_bytes * FIRST_CALL_SHARE, spared_bytes - hardware().l3_bytes) * FRESH_BYTE_CYCLES
     cdef double partial_bytes = _partial_bytes(graph, steps, &trial.slicing)
     for at in range(2):
         cache_bytes = hardware().l2_bytes / (2.0 if at == 0 else 6.0)
@@ -100,7 +100,7 @@ cdef int _try_label(Graph graph, Steps steps, const double *whole_cycles, int64_
             continue
         trial.slicing.chunks[0] = chunk
         trial.saving = apart - _try_chunk(graph, steps, &trial, partial_bytes, room)
-        if trial.saving > max(best.saving, margin):
+        if trial.saving > max(best.saving, WORTH_SLICING * apart):
             best[0] = trial
     return 0
 

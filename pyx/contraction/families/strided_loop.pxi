@@ -31,6 +31,15 @@ cdef inline int64_t _item_vectors(const Strategy *strategy, int64_t terms) noexc
     return 1
 
 
+cdef inline double _lines_from_l2(const Strategy *strategy, const Sizes *sizes, int index,
+                                  double rereads) noexcept:
+    """Items share no loads, so what they read again must come from a cache that holds the operand's block."""
+    cdef const Array *array = &strategy.problem.operands[index]
+    if not sizes.blocked or volume(sizes.box, array.axes) * array.size <= machine.l1_bytes / 2:
+        return 0
+    return rereads * (VECTOR_BYTES if has_lanes(strategy, index) else array.size) / machine.cpu.line_bytes
+
+
 cdef double _count_strided_loop(Events *events, const Strategy *strategy, Sizes *sizes,
                                 double blocks) noexcept:
     cdef int index, inputs = strategy.problem.operand_count - 1
@@ -47,7 +56,11 @@ cdef double _count_strided_loop(Events *events, const Strategy *strategy, Sizes 
         events.shuffle += items * 3 * (3 + max(lowest(strategy.lane_count) - 1, 0)) / LOOP_SUMS
     elif strategy.lanes == BATCH_LANES:
         events.partial_store += items * sizes.partial_share
+    events.l2_line += _lines_from_l2(strategy, sizes, 0, 2 * items * sizes.accumulated_share)
     for index in range(1, inputs + 1):
+        events.l2_line += _lines_from_l2(strategy, sizes, index, steps * (
+            1 - strategy.problem.operands[index].bytes / strategy.problem.operands[index].stored_size
+            / strategy.problem.iterations))
         events.split_load += steps * _split_share(strategy, index)
         if strategy.lanes == BATCH_LANES and not has_lanes(strategy, index):  # each factor then tests flags
             events.element += steps * strategy.problem.arithmetic.slots ** 2
