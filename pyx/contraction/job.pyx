@@ -145,10 +145,10 @@ cdef void run_job(const Job *job, char **data, char **next_data, char *scratch, 
 
 cdef void pack_constants(const Job *job, char **data, char *packed, char *scratch) noexcept nogil:
     cdef const Plan *plan = <const Plan *>job.plan
-    cdef const Stage *stage = plan.stages + plan.private_stages + plan.shared_stages
-    while stage < plan.stages + plan.stage_count:
-        pack_whole(plan, stage, data[stage.operand], packed + stage.offset, scratch)
-        stage += 1
+    cdef int at
+    for at in range(plan.private_stages + plan.shared_stages, plan.stage_count):
+        pack_whole(plan, &plan.stages[at], data[plan.stages[at].operand], packed + plan.stages[at].offset,
+                   scratch)
 
 
 cdef void point_at_constants(const Job *job, char **data, char *packed) noexcept nogil:

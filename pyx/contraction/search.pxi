@@ -5,7 +5,7 @@
 # taken a fixed share of the time that a run will.
 
 cdef enum:
-    WEIGHING_CYCLES = 1500  # what one call of `weigh` takes
+    WEIGHING_CYCLES = 2000  # what one call of `weigh` takes
     SEARCH_SHARE = 8  # a search takes about one part in this many of a run
     THOROUGH_FROM = 250_000  # cycles, of arithmetic and of reading, from which every family is asked
     # A gain that is not worth asking one more family for; and the same, once vectors run in place.
@@ -167,12 +167,21 @@ cdef inline bint _is_better(const Schedule *one, const Schedule *other) noexcept
 
 
 cdef inline bint _has_time(const Search *search) noexcept:
-    """A schedule that falls short of its strategy's promise gets more, since the first run may repay that."""
+    """A schedule far short of its strategy's promise gets more, since the first run may repay that."""
     cdef double cycles = search.schedule.cycles
-    cdef double allowed = (cycles / SEARCH_SHARE + max(cycles - search.strategy.cycles, 0) / 4) / WEIGHING_CYCLES
+    cdef double repaid = max(cycles - 1.25 * search.strategy.cycles, 0) / 2
+    cdef double left = (cycles / SEARCH_SHARE + repaid) / WEIGHING_CYCLES - search.first_weighing
     return search.schedule.excess > 1 or (
-        search.weighings < allowed and search.weighings - search.first_weighing
-        < max(search.share * (allowed - search.first_weighing), FEW_WEIGHINGS)
+        search.weighings - search.first_weighing < min(left, max(search.share * left, FEW_WEIGHINGS))
+    )
+
+
+cdef inline bint _may_gain(const Search *search) noexcept:
+    """Whether better blocks could save a short job more than the search for them takes."""
+    cdef double shortfall = search.schedule.cycles - search.strategy.cycles
+    return _has_time(search) and (
+        search.schedule.excess > 1
+        or shortfall + search.schedule.cycles / 32 > FEW_WEIGHINGS * WEIGHING_CYCLES
     )
 
 
@@ -191,7 +200,7 @@ cdef void _descend(Search *search, Schedule *schedule) noexcept:
                 return
             if schedule.cycles > 1.25 * search.schedule.cycles and schedule.footprint < machine.l2_bytes / 4:
                 return
-        if not _has_time(search) or not _cut(search, strategy, schedule):
+        if not _may_gain(search) or not _cut(search, strategy, schedule):
             return
 
 
@@ -226,7 +235,7 @@ cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
     search.weighings += 1
     _copy_schedule(&search.schedule, &schedule, strategy.problem.rank)
     _descend(search, &schedule)
-    if _has_time(search) and _box_of_streams(strategy, schedule.box):
+    if _may_gain(search) and _box_of_streams(strategy, schedule.box):
         weigh(&workload, strategy, &schedule, True, INFINITY)
         search.weighings += 1
         if schedule.cycles < search.schedule.cycles:
@@ -256,7 +265,7 @@ cdef void _polish(Search *search) noexcept:
     cdef int other, axis = 0, idle = 0, rank = strategy.problem.rank
     if search.schedule.excess > 1 or is_tiled(strategy):
         return
-    while idle < rank and _has_time(search):
+    while idle < rank and _may_gain(search):
         axis, idle = (axis + 1) % rank, idle + 1
         if search.schedule.box[axis] == extents[axis]:
             continue

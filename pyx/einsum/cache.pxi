@@ -168,10 +168,8 @@ cdef class Cache:
 cdef Cache cache = Cache()
 
 
-cdef Compiled _compile_with_key(const Request *request):
+cdef Compiled _compile_for_key(const Request *request, const Key *key):
     cdef Compiled compiled = _compile(request, None)
-    cdef Key key
-    _owner = _write_key(&key, request)
     compiled.subscripts, compiled.requested_order = <object>request.subscripts, <object>request.order
     compiled.conjugated = <object>request.conjugated
     compiled.word_count = key.count
@@ -179,6 +177,12 @@ cdef Compiled _compile_with_key(const Request *request):
     memcpy(compiled.words, key.words, key.count * sizeof(int64_t))
     compiled.size = compiled.allocated + len(compiled.subscripts) + ORDER_BYTES * request.operand_count
     return compiled
+
+
+cdef Compiled _compile_with_key(const Request *request):
+    cdef Key key
+    _owner = _write_key(&key, request)
+    return _compile_for_key(request, &key)
 
 
 cdef inline Compiled _find_compiled(const Request *request):
@@ -190,7 +194,7 @@ cdef inline Compiled _find_compiled(const Request *request):
     cdef size_t key_hash = (mixed ^ mixed >> 32) * GOLDEN_RATIO >> 32
     cdef Compiled compiled = cache.get(request, &key, key_hash)
     if compiled is None:
-        compiled = _compile_with_key(request)
+        compiled = _compile_for_key(request, &key)
         compiled.key_hash = key_hash
         cache.misses += 1
         if compiled.is_reusable and compiled.size <= MAX_CACHED_BYTES:

@@ -1,5 +1,6 @@
 # A step's labels as the loops that the contraction layer takes, and what a step will cost.
 
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from shapetools._contraction.job cimport MAX_FUSED_INPUTS, estimate, hardware
@@ -38,10 +39,16 @@ cdef void _find_labels(Graph graph, StepLabels *found, const Step *step) noexcep
     """Those of an extent above 1, which a sliced label need not have."""
     cdef const Tensor *tensor
     cdef int64_t label
+    cdef uint64_t bit, seen = 0  # by label, modulo 64
+    cdef bint bits_are_shared = graph.extents.ndim > 64
     found.count, found.products = 0, 1
     for tensor in step.operands[:step.operand_count]:
         for label in values(&tensor.labels)[:tensor.labels.ndim]:
-            if _extent(graph, label)[0] > 1 and _axis_of(found, label) == found.count < MAX_AXES:
+            bit = <uint64_t>1 << (label & 63)
+            if seen & bit and (not bits_are_shared or _axis_of(found, label) < found.count):
+                continue
+            seen |= bit
+            if _extent(graph, label)[0] > 1 and found.count < MAX_AXES:
                 found.labels[found.count] = label
                 found.count += 1
                 found.products *= _extent(graph, label)[0]

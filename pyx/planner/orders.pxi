@@ -96,7 +96,6 @@ cdef Order _search_within_limits(Graph graph, Limits *limits):
     limits[0] = _find_limits(graph, peak)
     if order is None or peak > _tensor_share(graph, limits.goal):
         order = _search(graph, limits[0])
-    _check_length(order.figures)
     return order
 
 
@@ -112,9 +111,10 @@ cdef int _distinct_labels(Graph graph, st_shape *distinct, const st_shape *term)
 cdef Order choose_order(const Problem *problem):
     """Without a program, so the contraction may be far too large to run."""
     cdef Graph graph = _start_graph(problem, NULL, 0)
+    cdef Limits limits
     if problem.equation.operand_count <= 2:
         return _new_order((tuple(range(problem.equation.operand_count)),), (), False)
-    return _search(graph, _find_limits(graph, INFINITY))
+    return _search_within_limits(graph, &limits)
 
 
 # NumPy's path removes each step's tensors from a list by position, and appends their result. So a tensor's

@@ -192,6 +192,7 @@ cdef Order plan_program(Arena lasting, Planned *planned, const Problem *problem,
     cdef bint searches = order is None and problem.equation.operand_count > 2
     if searches and not _is_trivial(graph) and not _is_empty(graph):
         order = _search_within_limits(graph, &limits)
+        _check_length(order.figures)
     else:
         limits = _find_limits(graph, 0 if problem.equation.operand_count <= 2 else INFINITY)
     attempt.limits, attempt.for_memory, attempt.target = limits, False, _tensor_share(graph, limits.goal)
