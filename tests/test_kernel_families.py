@@ -128,6 +128,58 @@ def test_rows_are_interleaved_in_a_matrix_beyond_the_cache(rng):
     assert any(ways)
 
 
+@every_isa
+@isolated
+def test_short_sums_go_by_runs_of_vectors_of_any_length(isa):
+    rng = np.random.default_rng(0)
+    for subscripts in ["ab,ab->ab", "ab,a->ab", "a,ab,b->ab", "ab,ab->b", "ab->b"]:
+        for dtype in ["?", "i4", "i8", "f4", "f8", "c8", "c16"]:
+            run = 16 * 64 // np.dtype(dtype).itemsize  # a multiple of a run's length, with any vectors
+            for length in (run - 1, run, run + 1, 2 * run + 13):
+                terms = subscripts.split("->")[0].split(",")
+                shapes = [[{"a": 2, "b": length}[label] for label in term] for term in terms]
+                operands = [random_array(rng, shape, dtype, "C") for shape in shapes]
+                expected = np.einsum(subscripts, operands[0].conj().astype(dtype), *operands[1:])
+                memory = np.zeros(expected.size + 64, dtype)
+                out = memory[: expected.size].reshape(expected.shape)
+                lanes = []
+                for result, way in each_way("strided loop", subscripts, *operands, conj=[0], out=out):
+                    assert_array_equal(result, expected)
+                    lanes += [way["extents"][axis] for axis in way["lanes"]]
+                assert max(lanes) >= length
+                assert not memory[expected.size :].any()
+
+
+def test_an_elementwise_product_needs_no_table_entry_for_each_vector():
+    st.set_num_threads(1)
+    assert chosen("a,a->a", (12_000,), (12_000,))["is_one_call"]
+
+
+def test_an_elementwise_pass_beyond_the_cache_is_interleaved(rng):
+    a, b = whole_numbers(rng, (2, 1_000_003), "f8")
+    result, [way] = compiled(lambda: st.einsum("a,a->a", a, b))
+    assert way["interleaves_rows"]
+    assert_array_equal(result, a * b)
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("i,ij->j", [(5000,), (5000, 5001)]),
+        ("ij->j", [(5000, 5001)]),
+        ("kb,kbn->bn", [(5000, 30), (5000, 30, 150)]),
+    ],
+)
+def test_a_sum_down_many_far_rows_reads_few_at_a_time_or_prefetches_them(subscripts, shapes):
+    way = chosen(subscripts, *shapes)
+    rows = way["block"][way["extents"].index(5000)]
+    assert rows <= 2 * machine.configuration["hardware_streams"] or len(shapes) in way["prefetched"]
+
+
+def test_a_diagonal_that_fits_the_cache_is_not_taken_for_its_whole_array():
+    assert chosen("jiik->jk", (20, 80, 80, 20))["workload"]["counts"]["memory_line"] == 0
+
+
 @pytest.mark.parametrize("limit", [0, 20_000, 300_000])
 @pytest.mark.parametrize(
     ("dtype", "layout"), [("f8", "F"), ("f2", "C"), ("c8", "swapped"), ("i1", "stepped")]

@@ -80,8 +80,8 @@ cdef int _pack_ahead(Arena arena, const Builder *builder, Stage *stage, const in
 
 cdef inline uint64_t _packed_axes(const Strategy *strategy, int operand) noexcept:
     """An input that lacks a lane axis is repeated along it."""
-    return strategy.problem.operands[operand].axes | (strategy.lane_set if has_lanes(strategy,
-                                                                                     operand) else 0)
+    cdef uint64_t axes = strategy.problem.operands[operand].axes
+    return axes | strategy.lane_set if has_lanes(strategy, operand) else axes
 
 
 cdef Conversion _conversion(ElementType source, ElementType via, ElementType target) noexcept:

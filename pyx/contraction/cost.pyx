@@ -9,7 +9,9 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memset
 
-from shapetools._contraction.nest cimport CASCADE_RUN, MAX_AXES, SCRATCH_ALIGNMENT, WRITE, divide_up
+from shapetools._contraction.nest cimport (
+    CASCADE_RUN, MAX_AXES, PLUS_TIMES, SCRATCH_ALIGNMENT, WRITE, divide_up,
+)
 from shapetools._contraction.packing cimport Copy, count_copy, describe_packing
 from shapetools._contraction.problem cimport (
     Array, Problem, Reach, crowds, has, largest_with, last_in_memory, lowest, one_run, only, reach, volume,
@@ -18,7 +20,7 @@ from shapetools._contraction.strategy cimport (
     BATCH, ROLE_COUNT, K, Layout, M, N, Schedule, Sizes, Strategy, has_lanes, is_packed,
     is_tiled, lane_role,
 )
-from shapetools._kernels.calls cimport K_LANES, MAX_SHORT_SUM, N_LANES, item_size
+from shapetools._kernels.calls cimport BATCH_LANES, K_LANES, MAX_SHORT_SUM, N_LANES, item_size
 from shapetools._kernels.elements cimport is_inexact, same_bits, size_of
 from shapetools._kernels.machine cimport Configuration, Events, Machine, Prices, this_machine
 from shapetools._kernels.prefetch cimport MAX_PREFETCHED
@@ -198,8 +200,8 @@ cdef void weigh(Workload *workload, const Strategy *strategy, Schedule *schedule
         schedule.excess = (
             _over(entries[<int>K], strategy.max_terms) * _over(entries[<int>BATCH], MAX_TABLE)
             * _over(entries[<int>M], MAX_TABLE) * _over(entries[<int>N], MAX_TABLE)
-            * _over(resident, cpu.l2_share * machine.l2_bytes) * _over(kernel_cycles,
-                                                                       trial.full * LONGEST_BLOCK)
+            * _over(resident, cpu.l2_share * machine.l2_bytes)
+            * _over(kernel_cycles, trial.full * LONGEST_BLOCK)
         )
         count_traffic(&trial)
         schedule.excess *= _over(trial.private_bytes, max(problem.scratch_limit - trial.shared_bytes, 1))

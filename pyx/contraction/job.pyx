@@ -20,8 +20,8 @@ from shapetools._contraction.problem cimport (
     reach, see_as, volume,
 )
 from shapetools._contraction.strategy cimport (
-    ROLE_COUNT, Candidates, Digit, K, Layout, Schedule, Strategy, View, has_lanes, is_packed, is_tiled,
-    keeps_granules,
+    FEW_OPERANDS, ROLE_COUNT, Candidates, Digit, K, Layout, Schedule, Strategy, View, has_lanes, is_packed,
+    is_tiled, keeps_granules,
 )
 from shapetools._kernels.calls cimport cast_fn, run_calls
 from shapetools._kernels.elements cimport (
@@ -41,22 +41,17 @@ cdef double MIDDLING = 0.7  # the share of the micro-kernel's peak that a middli
 cdef list trace = None
 
 include "simplify.pxi"
+include "blocks.pxi"
 include "search.pxi"
 include "build.pxi"
-
-
-cdef enum:
-    FEW_OPERANDS = 4
 
 
 # All that is needed only while planning. It lies on the stack, and little of it is touched.
 cdef struct Draft:
     Problem problem
-    Problem in_reals  # the same, if it is real times complex
     Candidates candidates
     View *views
     Array few_arrays[FEW_OPERANDS]
-    Array real_arrays[FEW_OPERANDS]
     View few_views[FEW_OPERANDS]
 
 
@@ -77,10 +72,12 @@ cdef Arena _start(Draft *draft, const Nest *nest):
 cdef double _list_all(Draft *draft, const Nest *nest, double tolerance) noexcept:
     """The candidates for each way to state the nest. Returns the best one's cycles."""
     cdef double best = INFINITY
+    cdef Candidates *candidates = &draft.candidates
     if nest.operand_count <= FEW_OPERANDS and is_real_times_complex(nest):
-        simplify(&draft.in_reals, nest, draft.real_arrays, True)
-        best = list_candidates(&draft.candidates, &draft.in_reals, tolerance, best)
-    return list_candidates(&draft.candidates, &draft.problem, tolerance, best)
+        simplify(&candidates.problems[0], nest, candidates.arrays[0], True)
+        candidates.problem_count = 1
+        best = list_candidates(candidates, &candidates.problems[0], tolerance, best)
+    return list_candidates(candidates, &draft.problem, tolerance, best)
 
 
 cdef double estimate(const Nest *nest) except -1:

@@ -29,6 +29,13 @@ cdef int64_t row_step(const Strategy *strategy, const int64_t *box, int index) n
     return 0
 
 
+cdef inline bint _is_elementwise_pass(const Strategy *strategy, const int64_t *box) noexcept:
+    return (
+        not strategy.a and strategy.lanes == BATCH_LANES and strategy.problem.semiring == PLUS_TIMES
+        and volume(box, strategy.roles[<int>K]) * (strategy.problem.operand_count - 1) <= 2
+    )
+
+
 cdef bint _should_interleave_rows(const Strategy *strategy, const int64_t *box) noexcept:
     """The hardware follows one stream per page, and is slow to start each.
 
@@ -39,6 +46,8 @@ cdef bint _should_interleave_rows(const Strategy *strategy, const int64_t *box) 
     cdef const Array *array
     cdef int64_t step, line = cpu.line_bytes
     cdef int index
+    if _is_elementwise_pass(strategy, box):  # four streams in each of its few arrays are a tenth faster
+        return strategy.problem.operands[0].reuse_distance > machine.l2_bytes
     for index in range(strategy.problem.operand_count):
         array = &strategy.problem.operands[index]
         step = row_step(strategy, box, index) if array.reuse_distance > machine.l2_bytes else 0

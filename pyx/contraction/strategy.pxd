@@ -13,7 +13,8 @@ from shapetools._runtime.arena cimport Arena
 cdef enum:
     MAX_LANE_AXES = 6
     MAX_CANDIDATES = 96
-    MAX_RESTATED = 10
+    MAX_RESTATED = 11
+    FEW_OPERANDS = 4
     MAX_DIGITS = MAX_AXES + 2
 
 
@@ -105,10 +106,10 @@ cdef struct Candidates:
     bint is_thorough  # whether the job is long enough to repay a look at optional packing
     int count
     Strategy entries[MAX_CANDIDATES]
-    # The problem as some of them see it, with narrow inputs.
+    # The problem as some of them see it: with narrow inputs, or with complex numbers as pairs of reals.
     int problem_count
     Problem problems[MAX_RESTATED]
-    Array arrays[MAX_RESTATED][3]
+    Array arrays[MAX_RESTATED][FEW_OPERANDS]
 
 
 cdef struct Family:

@@ -88,8 +88,8 @@ cdef double _lines_of_a(const Strategy *strategy, const Sizes *sizes, double mr)
         return 0
     cdef Reach row = reach(a, sizes.box, strategy.roles[<int>K], line)
     cdef double step = llabs(a.strides[first_in_memory(a, strategy.roles[<int>M])])
-    cdef double lines = row.runs * min(mr * (row.run_bytes + line), (mr - 1) * step + row.run_bytes + line) / line
-    return lines / sizes.entries[<int>K] if lines * line > 0.7 * machine.l1_bytes else 0
+    cdef double touched = row.runs * (row.run_bytes + line + (mr - 1) * min(step, row.run_bytes + line))
+    return touched / line / sizes.entries[<int>K] if touched > 0.7 * machine.l1_bytes else 0
 
 
 cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, double blocks) noexcept:

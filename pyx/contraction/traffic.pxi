@@ -55,7 +55,7 @@ cdef inline int _role_of(const Strategy *strategy, int axis) noexcept:
 
 
 cdef inline uint64_t _axes_inside(const Strategy *strategy, int role) noexcept:
-    """Those that a kernel goes through for each step in this role. Its loops nest in the order of the roles."""
+    """Those that a kernel goes through for each step in this role. Its loops nest as the roles do."""
     cdef uint64_t axes = strategy.lane_set if lane_role(strategy) > role else 0
     for role in range(role + 1, <int>ROLE_COUNT):
         axes |= strategy.roles[role]
@@ -111,8 +111,9 @@ cdef Fetch _count_operand(Trial *trial, int index) noexcept:
     cdef double later = (
         2 * span.runs * span.run_bytes * _blocks_along(trial, array.axes & ~strategy.roles[<int>BATCH], False)
     )
-    cdef int inner = array.order[0]
-    if array.rank and has(trial.cut, inner) and trial.along[inner] < trial.whole_along[inner]:
+    cdef int inner = array.order[0] if array.rank else 0
+    if has(trial.cut & array.axes, inner) and trial.along[inner] < trial.whole_along[inner]:
+        # However short the last block of a row is, it fetches a line.
         own *= 1 + cpu.line_bytes / (<double>trial.problem.extents[inner] * llabs(array.strides[inner]))
     if index == 0:
         visits = trial.passes

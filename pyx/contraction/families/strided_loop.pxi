@@ -31,46 +31,46 @@ cdef inline int64_t _item_vectors(const Strategy *strategy, int64_t terms) noexc
     return 1
 
 
-cdef inline double _lines_from_l2(const Strategy *strategy, const Sizes *sizes, int index,
-                                  double rereads) noexcept:
+cdef inline void _count_rereads(Events *events, const Strategy *strategy, const Sizes *sizes, int index,
+                                double loads) noexcept:
     """Items share no loads, so what they read again must come from a cache that holds the operand's block."""
     cdef const Array *array = &strategy.problem.operands[index]
-    if not sizes.blocked or volume(sizes.box, array.axes) * array.size <= machine.l1_bytes / 2:
-        return 0
-    return rereads * (VECTOR_BYTES if has_lanes(strategy, index) else array.size) / machine.cpu.line_bytes
+    cdef double size = VECTOR_BYTES if has_lanes(strategy, index) else array.size
+    if sizes.blocked and volume(sizes.box, array.axes) * array.size > machine.l1_bytes / 2:
+        events.l2_line += loads * size / machine.cpu.line_bytes
 
 
 cdef double _count_strided_loop(Events *events, const Strategy *strategy, Sizes *sizes,
                                 double blocks) noexcept:
-    cdef int index, inputs = strategy.problem.operand_count - 1
-    cdef double items = blocks * sizes.entries[<int>BATCH], steps = items * sizes.entries[<int>K]
-    events.store += items * (1 + sizes.accumulated_share)
-    events.element += items * (not is_short_sum(strategy.lanes, inputs, sizes.entries[<int>K]))
+    cdef const Problem *problem = strategy.problem
+    cdef int index, inputs = problem.operand_count - 1
+    cdef double stores = blocks * sizes.entries[<int>BATCH], steps = stores * sizes.entries[<int>K], uses
     cdef double factors = steps * inputs * (1 if inputs <= MAX_UNROLLED_INPUTS else 2)
-    events.factor += factors * (strategy.lanes != NO_LANES)
-    events.element += factors * (strategy.lanes == NO_LANES)
-    events.multiply_add += steps * inputs * (strategy.problem.arithmetic.slots - 1)
-    if is_complex(strategy.problem.arithmetic.accumulator):
-        events.shuffle += steps * (inputs - 1) * 3
-    if strategy.lanes == K_LANES:
-        events.shuffle += items * 3 * (3 + max(lowest(strategy.lane_count) - 1, 0)) / LOOP_SUMS
-    elif strategy.lanes == BATCH_LANES:
-        events.partial_store += items * sizes.partial_share
-    events.l2_line += _lines_from_l2(strategy, sizes, 0, 2 * items * sizes.accumulated_share)
-    for index in range(1, inputs + 1):
-        events.l2_line += _lines_from_l2(strategy, sizes, index, steps * (
-            1 - strategy.problem.operands[index].bytes / strategy.problem.operands[index].stored_size
-            / strategy.problem.iterations))
-        events.split_load += steps * _split_share(strategy, index)
-        if strategy.lanes == BATCH_LANES and not has_lanes(strategy, index):  # each factor then tests flags
-            events.element += steps * strategy.problem.arithmetic.slots ** 2
-        count_conflicts(events, strategy, sizes, index,
-                        steps * (0.25 if strategy.lanes == BATCH_LANES else 1))
-    if _item_vectors(strategy, sizes.entries[<int>K]) > 1:
+    events.store += stores * (1 + sizes.accumulated_share)
+    events.element += stores * (not is_short_sum(strategy.lanes, inputs, sizes.entries[<int>K]))
+    if _item_vectors(strategy, sizes.entries[<int>K]) > 1:  # a factor then loads no offset from the table
+        factors /= 2
         sizes.entries[<int>BATCH] = volume(sizes.box, strategy.roles[<int>BATCH]) * divide_up(
             volume(sizes.box, strategy.lane_set), RUN_VECTORS * strategy.lane_count)
         events.element += blocks * sizes.entries[<int>BATCH] * (inputs + 2)
-        events.factor -= factors / 2
+    events.factor += factors * (strategy.lanes != NO_LANES)
+    events.element += factors * (strategy.lanes == NO_LANES)
+    events.multiply_add += steps * inputs * (problem.arithmetic.slots - 1)
+    if is_complex(problem.arithmetic.accumulator):
+        events.shuffle += steps * (inputs - 1) * 3
+    if strategy.lanes == K_LANES:
+        events.shuffle += stores * 3 * (3 + max(lowest(strategy.lane_count) - 1, 0)) / LOOP_SUMS
+    elif strategy.lanes == BATCH_LANES:
+        events.partial_store += stores * sizes.partial_share
+    _count_rereads(events, strategy, sizes, 0, 2 * stores * sizes.accumulated_share)
+    for index in range(1, inputs + 1):
+        uses = problem.iterations * problem.operands[index].stored_size / problem.operands[index].bytes
+        _count_rereads(events, strategy, sizes, index, steps * (1 - 1 / uses))
+        events.split_load += steps * _split_share(strategy, index)
+        if strategy.lanes == BATCH_LANES and not has_lanes(strategy, index):  # each factor then tests flags
+            events.element += steps * problem.arithmetic.slots * problem.arithmetic.slots
+        count_conflicts(events, strategy, sizes, index,
+                        steps * (0.25 if strategy.lanes == BATCH_LANES else 1))
     return 0
 
 
@@ -88,9 +88,7 @@ cdef const Call *_build_strided_loop(Arena arena, const Strategy *strategy, cons
     call.terms = build_terms(arena, &call.sum, strategy, box, views)
     cdef int64_t run = _item_vectors(strategy, call.sum.whole)
     call.items = build_items(arena, &call.item_count, strategy, box, views, run)
-    # On Zen 3, memory gives a tenth more to four streams in each array than to one, if the arrays are few.
-    cdef bint has_few_streams = run > 1 and call.sum.whole * inputs <= 2
-    if schedule.interleaves_rows or has_few_streams and problem.operands[0].reuse_distance > machine.l2_bytes:
+    if schedule.interleaves_rows:
         call.items = <const Item *>interleave(arena, call.items, item_size(inputs), call.item_count,
                                               LOOP_SUMS)
     run = min(run, divide_up(volume(box, strategy.lane_set), strategy.lane_count))
