@@ -112,7 +112,7 @@ def test_a_chunked_sum_takes_no_more_memory_than_dasks(subscripts, shape, chunks
     def peak(lazy):
         tracemalloc.start()
         try:
-            lazy.max().compute()
+            lazy.max().compute(scheduler="synchronous")  # with threads, the peak depends on their timing
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -137,7 +137,7 @@ cdef inline bint _may_gain(const Search *search) noexcept:
     cdef double shortfall = search.schedule.cycles - search.strategy.cycles
     return _has_time(search) and (
         search.schedule.excess > 1
-        or shortfall + search.schedule.cycles / 32 > FEW_WEIGHINGS * WEIGHING_CYCLES
+        or shortfall + search.schedule.cycles / 16 > FEW_WEIGHINGS * WEIGHING_CYCLES
     )
 
 

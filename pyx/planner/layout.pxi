@@ -7,7 +7,7 @@ from shapetools._planner.subscripts cimport MAX_RANK
 cdef enum:
     MAX_CANDIDATES = 12
     # Comparing the candidates takes about a tenth of this many cycles. A shorter step follows a rule.
-    COMPARE_LAYOUTS_FROM = 1_000_000
+    COMPARE_LAYOUTS_FROM = 600_000
 
 cdef double WORTH_CHANGING = 0.97  # ties go to the earlier layout, which for a result is NumPy's
 
