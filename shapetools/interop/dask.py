@@ -100,6 +100,7 @@ def _contract(dtype: np.dtype[Any], arrays: Sequence[Any], terms: Sequence[Term]
         axis=tuple(range(len(summed))),
         dtype=dtype,
         name="einsum-sum",
+        split_every=2,  # so that few partial sums wait in memory
         concatenate=False,
         meta=da.utils.meta_from_array(arrays[0], len(result), dtype),
     )
