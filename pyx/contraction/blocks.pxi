@@ -23,11 +23,13 @@ cdef inline void _copy_schedule(Schedule *copy, const Schedule *original, int ra
     memcpy(copy, original, sizeof(Schedule) - (MAX_AXES - rank) * sizeof(int64_t))
 
 
+cdef inline void _take_whole(Schedule *schedule, const Problem *problem) noexcept:
+    memcpy(schedule.box, problem.extents, problem.rank * sizeof(int64_t))
+
+
 cdef void _weigh_whole(const Strategy *strategy, Schedule *schedule, bint blocked, double to_beat) noexcept:
     cdef Workload workload
-    cdef int axis
-    for axis in range(strategy.problem.rank):
-        schedule.box[axis] = strategy.problem.extents[axis]
+    _take_whole(schedule, strategy.problem)
     weigh(&workload, strategy, schedule, blocked, to_beat)
 
 
@@ -84,11 +86,12 @@ cdef int64_t _shorter(const Strategy *strategy, const int64_t *box, int axis, do
     return divisor if must_divide or 3 * divisor >= 2 * length or length == 2 else length
 
 
-cdef bint _cut(Search *search, const Strategy *strategy, Schedule *schedule) noexcept:
+cdef bint _cut(Search *search, Schedule *schedule) noexcept:
     """Shorten the block along one axis. Returns False if there is none left.
 
     A short job has time for few trials, so they start from the outside of the largest operand.
     """
+    cdef const Strategy *strategy = search.strategy
     cdef uint64_t axes = _axes_to_cut(strategy, schedule.box)
     cdef const Array *largest = largest_with(strategy.problem, axes)
     cdef double relief, score, best_score = INFINITY
@@ -156,11 +159,11 @@ cdef void _descend(Search *search, Schedule *schedule) noexcept:
                 return
             if schedule.cycles > 1.25 * search.schedule.cycles and schedule.footprint < machine.l2_bytes / 4:
                 return
-        if not _may_gain(search) or not _cut(search, strategy, schedule):
+        if not _may_gain(search) or not _cut(search, schedule):
             return
 
 
-cdef bint _box_of_streams(const Strategy *strategy, int64_t *box) noexcept:
+cdef bint _take_few_streams(Schedule *schedule, const Strategy *strategy) noexcept:
     """If a large input is summed over its outermost axis, take no more terms than the hardware can stream.
 
     Halving does not lead there, since nothing is gained on the way.
@@ -169,14 +172,15 @@ cdef bint _box_of_streams(const Strategy *strategy, int64_t *box) noexcept:
     cdef const Array *largest = largest_with(problem, strategy.roles[<int>K])
     if largest.reuse_distance <= machine.l2_bytes or not largest.axes & strategy.roles[<int>K]:
         return False
-    cdef int axis, outermost = largest.order[largest.rank - 1]
-    for axis in range(problem.rank):
-        box[axis] = problem.extents[axis]
-    box[outermost] = machine.cpu.hardware_streams
-    return (
-        has(strategy.roles[<int>K], outermost) and not keeps_granules(strategy, outermost)
-        and box[outermost] < problem.extents[outermost]
-    )
+    cdef int outermost = largest.order[largest.rank - 1]
+    if (
+        not has(strategy.roles[<int>K], outermost) or keeps_granules(strategy, outermost)
+        or problem.extents[outermost] <= machine.cpu.hardware_streams
+    ):
+        return False
+    _take_whole(schedule, problem)
+    schedule.box[outermost] = machine.cpu.hardware_streams
+    return True
 
 
 cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
@@ -191,7 +195,7 @@ cdef void _find_blocks(Search *search, const Strategy *strategy) noexcept:
     search.weighings += 1
     _copy_schedule(&search.schedule, &schedule, strategy.problem.rank)
     _descend(search, &schedule)
-    if _may_gain(search) and _box_of_streams(strategy, schedule.box):
+    if _may_gain(search) and _take_few_streams(&schedule, strategy):
         weigh(&workload, strategy, &schedule, True, INFINITY)
         search.weighings += 1
         if schedule.cycles < search.schedule.cycles:

@@ -112,7 +112,8 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
     cdef double reread = nr * (b_bytes > 0.7 * machine.l1_bytes) * (1 - mr / all_rows)
     if sizes.blocked and strategy.lanes != N_LANES and (mr + nr) * terms * VECTOR_BYTES > machine.l1_bytes:
         reread += mr * (1 - 1 / column_tiles)
-    reread *= VECTOR_BYTES / <double>machine.cpu.line_bytes
+    cdef double line_share = VECTOR_BYTES / <double>machine.cpu.line_bytes
+    reread *= line_share
     if sizes.blocked and strategy.lanes == N_LANES:
         reread += _lines_of_a(strategy, sizes, mr)
     reread *= machine.cpu.l2_line_slots
@@ -136,8 +137,9 @@ cdef double count_tiles(Events *events, const Strategy *strategy, Sizes *sizes, 
         )
 
     # Conflicts cost more if the lines are read again, and most if each item takes only a part of each line.
-    cdef double lines = VECTOR_BYTES / <double>machine.cpu.line_bytes
-    lines = lines if strategy.lanes == N_LANES else 1 if strategy.lanes == K_LANES else 2 / lines
+    cdef double lines = (
+        line_share if strategy.lanes == N_LANES else 1 if strategy.lanes == K_LANES else 2 / line_share
+    )
     count_conflicts(events, strategy, sizes, b, steps * max(nr * lines, 1) * (2 - 1 / row_tiles))
     count_conflicts(events, strategy, sizes, a, steps * (2 if strategy.lanes == N_LANES else mr * lines))
     count_conflicts(events, strategy, sizes, 0, sums * min(lines, 1))

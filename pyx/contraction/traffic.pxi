@@ -78,7 +78,7 @@ cdef double _unforeseen_share(const Trial *trial, int index) noexcept:
     cdef uint64_t ahead = array.axes, inside = 0
     cdef uint64_t rows = row_axes(strategy) if row_step(strategy, box, index) >= 2 * cpu.line_bytes else 0
     cdef double streams, surplus, stride, run = array.stored_size, parts = 1, least = 1
-    cdef int axis
+    cdef int axis, role
     for axis in array.order[:array.rank]:
         ahead, stride = ahead ^ only(axis), llabs(array.strides[axis])
         if box[axis] == 1:
@@ -92,11 +92,12 @@ cdef double _unforeseen_share(const Trial *trial, int index) noexcept:
             parts = min(strategy.mr, volume(box, rows & array.axes))
         elif has(rows, axis) or parts > 1:
             break
-        inside = _axes_inside(strategy, _role_of(strategy, axis))
+        role = _role_of(strategy, axis)
+        inside = _axes_inside(strategy, role)
         streams = volume(box, ahead & inside) * max(parts, trial.far_inputs)
         surplus = max(streams / cpu.hardware_streams - 1, 0) / 3
         least = min(least, surplus + RAMP_LINES * cpu.line_bytes * parts / run)
-        if trial.sizes.has_edge_tiles and _role_of(strategy, axis) == N:
+        if trial.sizes.has_edge_tiles and role == N:
             break
     return least
 
